@@ -1,0 +1,56 @@
+//! Keeps a forked child from writing to the job's memory.
+//!
+//! In the child every shared mapping becomes a private one: it still reads the heaps, but its
+//! writes stay with it.
+
+use std::cell::Cell;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+struct Shared {
+    base: usize,
+    len: usize,
+    fd: RawFd,
+}
+
+static SHARED: Mutex<Vec<Shared>> = Mutex::new(Vec::new());
+
+thread_local! {
+    /// The lock on [`SHARED`], held across a fork so that the child finds the list whole.
+    static HELD: Cell<Option<MutexGuard<'static, Vec<Shared>>>> = const { Cell::new(None) };
+}
+
+fn shared() -> MutexGuard<'static, Vec<Shared>> {
+    SHARED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Notes a mapping of `fd`, which must stay open until [`forget`].
+pub(super) fn isolate(base: *mut u8, len: usize, fd: BorrowedFd) {
+    static HANDLERS: Once = Once::new();
+    // SAFETY: the handlers only take a lock, remap and release it.
+    HANDLERS
+        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) });
+    shared().push(Shared { base: base.expose_provenance(), len, fd: fd.as_raw_fd() });
+}
+
+pub(super) fn forget(base: *mut u8) {
+    shared().retain(|mapping| mapping.base != base.addr());
+}
+
+extern "C" fn before() {
+    _ = HELD.try_with(|held| held.set(Some(shared())));
+}
+
+extern "C" fn parent() {
+    _ = HELD.try_with(Cell::take);
+}
+
+extern "C" fn child() {
+    let Ok(Some(mut mappings)) = HELD.try_with(Cell::take) else { return };
+    for Shared { base, len, fd } in mappings.drain(..) {
+        let flags = libc::MAP_PRIVATE | libc::MAP_FIXED | libc::MAP_NORESERVE;
+        let base = std::ptr::with_exposed_provenance_mut(base);
+        // SAFETY: this replaces a live mapping by one with the same bytes.
+        unsafe { libc::mmap(base, len, libc::PROT_READ | libc::PROT_WRITE, flags, fd, 0) };
+    }
+}

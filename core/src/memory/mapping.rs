@@ -1,0 +1,131 @@
+//! Host memory that the PEs of a node share: a sparse, nameless file.
+//!
+//! One process makes the file, and the others open it through `/proc/PID/fd`, which the kernel
+//! allows to the same user only. Nothing lies in a file system, so nothing outlives the job.
+
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::ptr;
+
+use bytemuck::{Pod, Zeroable};
+use rustix::fs::{self, MemfdFlags, Mode, OFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+
+use super::fork;
+use crate::{Error, Result};
+
+/// What another process of this user needs to open a [`SharedFile`].
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct FileKey {
+    pub(crate) pid: u32,
+    pub(crate) fd: u32,
+}
+
+pub(crate) struct SharedFile {
+    fd: OwnedFd,
+    len: usize,
+}
+
+impl SharedFile {
+    /// A file of `len` zeroes. `name` shows in `/proc/PID/maps`.
+    pub(crate) fn create(name: &str, len: usize) -> Result<Self> {
+        let failed = |cause| Error::system(format!("make {len} bytes of shared memory"), cause);
+        // Past this limit the kernel sends a fatal signal in place of an error.
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < len as u64) {
+            return Err(failed(rustix::io::Errno::FBIG));
+        }
+        let fd = fs::memfd_create(name, MemfdFlags::CLOEXEC).map_err(failed)?;
+        fs::fchmod(&fd, Mode::RUSR | Mode::WUSR).map_err(failed)?;
+        fs::ftruncate(&fd, len as u64).map_err(failed)?;
+        Ok(Self { fd, len })
+    }
+
+    pub(crate) fn open(key: FileKey) -> Result<Self> {
+        let path = format!("/proc/{}/fd/{}", key.pid, key.fd);
+        let failed =
+            |cause| Error::system(format!("open the job's shared memory at {path}"), cause);
+        let fd = fs::open(&path, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty()).map_err(failed)?;
+        let len = fs::fstat(&fd).map_err(failed)?.st_size as usize;
+        Ok(Self { fd, len })
+    }
+
+    pub(crate) fn key(&self) -> FileKey {
+        FileKey { pid: std::process::id(), fd: self.fd.as_raw_fd().cast_unsigned() }
+    }
+
+    /// Maps the whole file at a multiple of `align`, a power of two.
+    pub(crate) fn map(self, align: usize) -> Result<Mapping> {
+        let len = self.len;
+        let failed = |cause| Error::system(format!("map {len} bytes of shared memory"), cause);
+        let reserved = len.saturating_add(align);
+        let lazy = MapFlags::NORESERVE;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe {
+            mm::mmap_anonymous(
+                ptr::null_mut(),
+                reserved,
+                ProtFlags::empty(),
+                MapFlags::PRIVATE | lazy,
+            )
+        }
+        .map_err(failed)?
+        .cast::<u8>();
+        let base = start.wrapping_add(start.align_offset(align));
+        let mapping = Mapping { start, reserved, base, file: self };
+        let (access, flags) =
+            (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: the range lies within the reservation above, which nothing else uses. A core dump
+        // would fill in every page of the sparse file, so it is left out.
+        unsafe {
+            mm::mmap(base.cast(), len, access, flags | lazy, &mapping.file.fd, 0)
+                .map_err(failed)?;
+            _ = mm::madvise(base.cast(), len, Advice::LinuxDontDump);
+        }
+        fork::isolate(base, len, mapping.file.fd.as_fd());
+        Ok(mapping)
+    }
+}
+
+/// A [`SharedFile`] in this process's address space.
+pub(crate) struct Mapping {
+    start: *mut u8,
+    reserved: usize,
+    base: *mut u8,
+    file: SharedFile,
+}
+
+// SAFETY: a mapping hands out addresses only; those who use them synchronise.
+unsafe impl Send for Mapping {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub(crate) fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.file.len
+    }
+
+    pub(crate) fn key(&self) -> FileKey {
+        self.file.key()
+    }
+
+    /// Zeroes `range` by giving its pages back to the system.
+    pub(crate) fn discard(&self, range: Range<usize>) -> Result<()> {
+        let punch = fs::FallocateFlags::PUNCH_HOLE | fs::FallocateFlags::KEEP_SIZE;
+        fs::fallocate(&self.file.fd, punch, range.start as u64, range.len() as u64)
+            .map_err(|cause| Error::system("give memory back to the system", cause))
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        fork::forget(self.base);
+        // SAFETY: the range is this value's own, and whatever points into it keeps it alive.
+        _ = unsafe { mm::munmap(self.start.cast(), self.reserved) };
+    }
+}

@@ -1,0 +1,16 @@
+//! Symmetric memory: how it is mapped, addressed, copied and updated.
+
+mod atomic;
+pub(crate) mod copy;
+mod fork;
+mod mapping;
+mod pattern;
+mod segment;
+mod transfer;
+
+pub use atomic::{Atomic, AtomicOp};
+pub(crate) use mapping::{FileKey, Mapping, SharedFile};
+pub use pattern::{Dim, Grid, GridError, MAX_DIMS, Pattern};
+pub use segment::{Addr, Region, SegmentId};
+pub(crate) use segment::{Place, Segment};
+pub use transfer::{Action, Completion, Local, Transfer};

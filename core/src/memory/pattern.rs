@@ -1,0 +1,219 @@
+//! Which bytes a transfer moves: the one strided and indexed walk.
+//!
+//! A pattern pairs offsets on the remote (symmetric) side with offsets on the local side, a block
+//! of contiguous bytes at a time.
+
+/// The most dimensions of a [`Grid`], not counting those of one element or those that continue
+/// their neighbour without a gap.
+pub const MAX_DIMS: usize = 16;
+
+/// The blocks of a transfer.
+#[derive(Clone, Copy, Debug)]
+pub enum Pattern<'a> {
+    /// This many contiguous bytes on both sides.
+    Run(usize),
+    /// Evenly spaced blocks on both sides.
+    Grid(&'a Grid),
+    /// Block `i` of a contiguous local buffer pairs with remote block `indices[i]`.
+    Indexed {
+        /// Bytes in a block.
+        block: usize,
+        /// Remote positions, counted in blocks.
+        indices: &'a [usize],
+    },
+}
+
+/// One dimension of a [`Grid`]. Strides are in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Dim {
+    /// Steps along this dimension.
+    pub count: usize,
+    /// The distance between steps on the remote side.
+    pub remote: usize,
+    /// The distance between steps on the local side.
+    pub local: isize,
+}
+
+/// An N-dimensional strided pattern in its simplest form. None of its offsets overflows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grid {
+    block: usize,
+    bytes: usize,
+    remote_span: usize,
+    local_span: usize,
+    rank: usize,
+    dims: [Dim; MAX_DIMS],
+}
+
+/// Why a [`Grid`] could not be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GridError {
+    /// A count or stride is so large that offsets overflow.
+    Overflow,
+    /// More than [`MAX_DIMS`] dimensions remain.
+    TooManyDims,
+}
+
+impl std::fmt::Display for GridError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Overflow => write!(f, "its counts and strides reach past the address space"),
+            Self::TooManyDims => write!(f, "it has more than {MAX_DIMS} strided dimensions"),
+        }
+    }
+}
+
+impl Grid {
+    /// Blocks of `block` bytes, repeated along `dims`, innermost first.
+    #[inline]
+    pub fn new(block: usize, dims: impl Iterator<Item = Dim> + Clone) -> Result<Self, GridError> {
+        let empty = block == 0 || dims.clone().any(|dim| dim.count == 0);
+        let block = if empty { 0 } else { block };
+        let mut grid = Self {
+            block,
+            bytes: block,
+            remote_span: block,
+            local_span: block,
+            rank: 0,
+            dims: [Dim::default(); MAX_DIMS],
+        };
+        for dim in dims.filter(|dim| dim.count > 1 && !empty) {
+            grid.measure(dim).ok_or(GridError::Overflow)?;
+            grid.push(dim)?;
+        }
+        Ok(grid)
+    }
+
+    #[inline]
+    fn measure(&mut self, dim: Dim) -> Option<()> {
+        let fits = |n: usize| isize::try_from(n).is_ok().then_some(n);
+        let reach =
+            |span: usize, stride| fits(span.checked_add((dim.count - 1).checked_mul(stride)?)?);
+        self.bytes = fits(self.bytes.checked_mul(dim.count)?)?;
+        self.remote_span = reach(self.remote_span, dim.remote)?;
+        self.local_span = reach(self.local_span, dim.local.unsigned_abs())?;
+        Some(())
+    }
+
+    #[inline]
+    fn push(&mut self, dim: Dim) -> Result<(), GridError> {
+        let continues = |inner: Dim| {
+            inner.remote.checked_mul(inner.count) == Some(dim.remote)
+                && inner.local.checked_mul(inner.count.cast_signed()) == Some(dim.local)
+        };
+        match &mut self.dims[..self.rank] {
+            [] if continues(Dim { count: self.block, remote: 1, local: 1 }) => {
+                self.block *= dim.count;
+            }
+            [.., inner] if continues(*inner) => inner.count *= dim.count,
+            _ => {
+                *self.dims.get_mut(self.rank).ok_or(GridError::TooManyDims)? = dim;
+                self.rank += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// The dimensions, innermost first.
+    #[inline]
+    pub fn dims(&self) -> &[Dim] {
+        &self.dims[..self.rank]
+    }
+
+    /// Bytes from the lowest local byte to the highest, both included.
+    #[inline]
+    pub fn local_span(&self) -> usize {
+        self.local_span
+    }
+
+    /// The grid as a pattern: a plain run if it has no gaps.
+    #[inline]
+    pub fn pattern(&self) -> Pattern<'_> {
+        if self.rank == 0 { Pattern::Run(self.block) } else { Pattern::Grid(self) }
+    }
+}
+
+impl Pattern<'_> {
+    /// Bytes in each contiguous block.
+    #[inline]
+    pub fn block(&self) -> usize {
+        match *self {
+            Self::Run(block) | Self::Indexed { block, .. } => block,
+            Self::Grid(grid) => grid.block,
+        }
+    }
+
+    /// Bytes moved in all.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        match *self {
+            Self::Run(len) => len,
+            Self::Grid(grid) => grid.bytes,
+            Self::Indexed { block, indices } => block.saturating_mul(indices.len()),
+        }
+    }
+
+    /// The end of the highest remote block, or `usize::MAX` if that overflows.
+    #[inline]
+    pub fn remote_span(&self) -> usize {
+        match *self {
+            Self::Run(len) => len,
+            Self::Grid(grid) => grid.remote_span,
+            Self::Indexed { block, indices } => {
+                indices.iter().max().map_or(0, |last| last.saturating_add(1).saturating_mul(block))
+            }
+        }
+    }
+
+    /// Calls `visit` with the remote and the local offset of each block, in order.
+    #[inline(always)]
+    pub fn each_block(&self, mut visit: impl FnMut(usize, isize)) {
+        match *self {
+            Self::Run(_) => visit(0, 0),
+            Self::Indexed { block, indices } => {
+                for (position, index) in indices.iter().enumerate() {
+                    visit(index * block, (position * block).cast_signed());
+                }
+            }
+            Self::Grid(grid) => {
+                let Some((&row, outer)) = grid.dims().split_first() else { return visit(0, 0) };
+                let mut rows = Rows { outer, steps: [0; MAX_DIMS], remote: 0, local: 0 };
+                loop {
+                    let (remote, local) = (rows.remote, rows.local);
+                    for step in 0..row.count {
+                        visit(remote + step * row.remote, local + step.cast_signed() * row.local);
+                    }
+                    if !rows.advance() {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// An odometer over all dimensions but the innermost.
+struct Rows<'a> {
+    outer: &'a [Dim],
+    steps: [usize; MAX_DIMS],
+    remote: usize,
+    local: isize,
+}
+
+impl Rows<'_> {
+    #[inline]
+    fn advance(&mut self) -> bool {
+        for (dim, step) in self.outer.iter().zip(&mut self.steps) {
+            if *step + 1 < dim.count {
+                *step += 1;
+                self.remote += dim.remote;
+                self.local += dim.local;
+                return true;
+            }
+            self.remote -= *step * dim.remote;
+            self.local -= step.cast_signed() * dim.local;
+            *step = 0;
+        }
+        false
+    }
+}

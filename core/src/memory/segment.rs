@@ -1,0 +1,229 @@
+//! Symmetric addresses: a segment, of which every PE has one part, and an offset.
+
+use std::any::Any;
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Local, Mapping};
+use crate::gpu::Gpu;
+use crate::job::Placement;
+
+/// The segments that a job can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SegmentId {
+    /// The symmetric heap in host memory.
+    Host,
+    /// The symmetric heap in host memory that is registered with the GPU.
+    Pinned,
+    /// The symmetric heap in GPU memory.
+    Device,
+    /// Blocks that each PE places by itself: those of unequal size, and those of a team.
+    Arena,
+    /// The executable's global and static variables.
+    Statics,
+    /// The engine's own mailboxes and staging buffers.
+    Scratch,
+    /// What each PE is doing, for reports.
+    Board,
+}
+
+impl SegmentId {
+    /// All of them, indexed by their number.
+    pub const ALL: [Self; 7] = [
+        Self::Host,
+        Self::Pinned,
+        Self::Device,
+        Self::Arena,
+        Self::Statics,
+        Self::Scratch,
+        Self::Board,
+    ];
+}
+
+impl fmt::Display for SegmentId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Host => "host heap",
+            Self::Pinned => "pinned heap",
+            Self::Device => "device heap",
+            Self::Arena => "arena",
+            Self::Statics => "static data",
+            Self::Scratch => "scratch memory",
+            Self::Board => "status board",
+        })
+    }
+}
+
+/// The parts of one segment that lie on this node.
+pub(crate) struct Segment {
+    pub(crate) id: SegmentId,
+    /// Bytes in each PE's part.
+    pub(crate) size: usize,
+    /// Each part's address in this process, by the PE's seat on the node.
+    pub(crate) bases: Box<[*mut u8]>,
+    /// The card, if the parts are device memory.
+    pub(crate) device: Option<Arc<Gpu>>,
+    /// The file behind the parts, if its pages may go back to the system.
+    pub(crate) sparse: Option<Arc<Mapping>>,
+    /// Whatever else keeps `bases` valid.
+    pub(crate) _owner: Box<dyn Any + Send + Sync>,
+}
+
+// SAFETY: the pointers are addresses of shared memory that the segment keeps alive.
+unsafe impl Send for Segment {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Segment {}
+
+impl Segment {
+    /// A segment whose `seats` parts of `size` bytes lie evenly spaced in `mapping`.
+    pub(crate) fn in_mapping(
+        id: SegmentId,
+        size: usize,
+        seats: usize,
+        mapping: Arc<Mapping>,
+    ) -> Self {
+        let stride = mapping.len() / seats;
+        let bases = (0..seats).map(|seat| mapping.base().wrapping_add(seat * stride)).collect();
+        Self { id, size, bases, device: None, sparse: Some(mapping), _owner: Box::new(()) }
+    }
+}
+
+/// How the processor reaches one PE's part of a region. `len` is 0 if it cannot.
+#[derive(Clone, Copy)]
+struct Window {
+    base: *mut u8,
+    len: usize,
+}
+
+/// A range of one segment on each PE: the whole segment, or a block whose place and length differ
+/// from PE to PE.
+pub struct Region {
+    /// By world PE. This table is all that the fast path reads.
+    windows: Box<[Window]>,
+    /// By world PE, unless the region is the whole segment.
+    extents: Option<Box<[Range<usize>]>>,
+    pub(crate) segment: Arc<Segment>,
+    /// The job that the region belongs to, identified by its placement.
+    pub(crate) placement: Arc<Placement>,
+    own: Window,
+}
+
+// SAFETY: the pointers are addresses of shared memory that `segment` keeps alive.
+unsafe impl Send for Region {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Region {}
+
+impl Region {
+    pub(crate) fn new(
+        placement: &Arc<Placement>,
+        segment: Arc<Segment>,
+        extents: Option<Box<[Range<usize>]>>,
+    ) -> Self {
+        let window = |pe: usize| {
+            let extent = extents.as_ref().map_or(0..segment.size, |extents| extents[pe].clone());
+            let base = segment.bases[placement.seat_of(pe)?].wrapping_add(extent.start);
+            Some(Window { base, len: extent.len() })
+        };
+        let closed = Window { base: std::ptr::dangling_mut(), len: 0 };
+        let windows = (0..placement.n_pes())
+            .map(|pe| window(pe).filter(|_| segment.device.is_none()).unwrap_or(closed))
+            .collect();
+        let own = window(placement.my_pe()).expect("a PE lies on its own node");
+        Self { windows, extents, segment, placement: placement.clone(), own }
+    }
+
+    /// The address `offset` bytes into the region.
+    #[inline]
+    pub fn at(&self, offset: usize) -> Addr<'_> {
+        Addr { region: self, offset }
+    }
+
+    /// The segment that the region lies in.
+    #[inline]
+    pub fn id(&self) -> SegmentId {
+        self.segment.id
+    }
+
+    /// This PE's number in the region's job.
+    pub fn my_pe(&self) -> usize {
+        self.placement.my_pe()
+    }
+
+    /// This PE's part: its address, which for the device heap is a device address, and its length.
+    #[inline]
+    pub fn own(&self) -> (*mut u8, usize) {
+        (self.own.base, self.own.len)
+    }
+
+    /// Where the region lies in the segment of world PE `pe`.
+    pub fn extent(&self, pe: usize) -> Range<usize> {
+        self.extents.as_ref().map_or(0..self.segment.size, |extents| extents[pe].clone())
+    }
+
+    pub(crate) fn is_whole_segment(&self) -> bool {
+        self.extents.is_none()
+    }
+}
+
+/// An address that means something on every PE.
+#[derive(Clone, Copy)]
+pub struct Addr<'a> {
+    /// What it lies in.
+    pub region: &'a Region,
+    /// Bytes from the region's start.
+    pub offset: usize,
+}
+
+impl<'a> Addr<'a> {
+    /// The address `bytes` further on.
+    #[inline]
+    pub fn skip(self, bytes: usize) -> Self {
+        Self { offset: self.offset.saturating_add(bytes), ..self }
+    }
+
+    /// The `len` bytes on world PE `pe`, if they exist and the processor can reach them. This is
+    /// the fast path's one check: it covers the PE, the range, the node and the kind of memory.
+    #[inline(always)]
+    pub fn direct(self, pe: usize, len: usize) -> Option<*mut u8> {
+        let window = self.region.windows.get(pe)?;
+        (self.offset.checked_add(len)? <= window.len).then(|| window.base.wrapping_add(self.offset))
+    }
+
+    /// The `len` bytes on this PE, as the local side of a transfer, if they exist.
+    #[inline]
+    pub fn local(self, len: usize) -> Option<Local<'a>> {
+        let Window { base, len: own_len } = self.region.own;
+        (self.offset.checked_add(len)? <= own_len).then(|| Local {
+            ptr: base.wrapping_add(self.offset),
+            on_device: self.region.segment.device.is_some(),
+            addr: Some(self),
+        })
+    }
+
+    /// The `len` bytes on world PE `pe`, if they exist.
+    pub(crate) fn place(self, pe: usize, len: usize) -> Option<Place> {
+        let extent = self.region.extent(pe);
+        (self.offset.checked_add(len)? <= extent.len()).then(|| Place {
+            pe,
+            segment: self.region.id(),
+            offset: extent.start + self.offset,
+        })
+    }
+}
+
+/// An address on one PE, in a form that can go to another process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    /// A world PE.
+    pub(crate) pe: usize,
+    pub(crate) segment: SegmentId,
+    /// Bytes from the start of that PE's part of the segment.
+    pub(crate) offset: usize,
+}
+
+impl Place {
+    pub(crate) fn skip(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+}

@@ -1,0 +1,121 @@
+//! Arithmetic on runs of elements, with the widest vector unit that the processor has.
+//!
+//! The loops load whole groups before they store, so they vectorise even where the output is one
+//! of the inputs. Nothing needs alignment.
+
+use multiversion::multiversion;
+
+use super::{Number, Operator, Scalar, with_number};
+
+const GROUP: usize = 16;
+
+/// Sets `out[i] = left[i] op right[i]` for `count` elements. `out` may equal either input.
+pub type Kernel =
+    unsafe extern "C" fn(out: *mut u8, left: *const u8, right: *const u8, count: usize);
+
+impl Scalar {
+    /// The loop that applies `operator` to runs of this type.
+    #[inline]
+    pub fn kernel(self, operator: Operator) -> Kernel {
+        const SUM: u8 = Operator::Sum as u8;
+        const PRODUCT: u8 = Operator::Product as u8;
+        const MIN: u8 = Operator::Min as u8;
+        const MAX: u8 = Operator::Max as u8;
+        match operator {
+            Operator::Sum => arithmetic::<SUM>(self),
+            Operator::Product => arithmetic::<PRODUCT>(self),
+            Operator::Min => arithmetic::<MIN>(self),
+            Operator::Max => arithmetic::<MAX>(self),
+            Operator::And => bitwise::<{ Operator::And as u8 }>(self),
+            Operator::Or => bitwise::<{ Operator::Or as u8 }>(self),
+            Operator::Xor => bitwise::<{ Operator::Xor as u8 }>(self),
+        }
+    }
+}
+
+fn arithmetic<const OP: u8>(scalar: Scalar) -> Kernel {
+    with_number!(scalar, N => kernel::<N, 1, OP>)
+}
+
+fn bitwise<const OP: u8>(scalar: Scalar) -> Kernel {
+    match scalar.width {
+        1 => kernel::<u8, 1, OP>,
+        2 => kernel::<u8, 2, OP>,
+        4 => kernel::<u32, 1, OP>,
+        8 => kernel::<u32, 2, OP>,
+        16 => kernel::<u32, 4, OP>,
+        width => panic!("there are no bitwise operations on {width} bytes"),
+    }
+}
+
+/// A [`Kernel`] for elements that are `PARTS` numbers each.
+unsafe extern "C" fn kernel<N: Number, const PARTS: usize, const OP: u8>(
+    out: *mut u8,
+    left: *const u8,
+    right: *const u8,
+    count: usize,
+) {
+    // SAFETY: the caller vouches for `count` elements behind each pointer.
+    unsafe { combine::<N, OP>(out.cast(), left.cast(), right.cast(), count * PARTS) }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2+f16c"))]
+unsafe fn combine<N: Number, const OP: u8>(
+    out: *mut N,
+    left: *const N,
+    right: *const N,
+    count: usize,
+) {
+    use Operator::{And, Max, Min, Or, Product, Sum, Xor};
+    let operator = const { [Sum, Product, Min, Max, And, Or, Xor][OP as usize] };
+    // SAFETY: the caller vouches for `count` elements behind each pointer.
+    unsafe { zip(out, left, right, count, |a, b| a.combine(operator, b)) }
+}
+
+/// Sets `sum[i] += scale * source[i]` for `count` elements. The product is rounded before the sum.
+///
+/// # Safety
+/// Both pointers must be valid for `count` elements.
+#[inline(always)]
+pub(crate) unsafe fn add_scaled<N: Number>(sum: *mut N, source: *const N, scale: N, count: usize) {
+    #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2+f16c"))]
+    unsafe fn wide<N: Number>(sum: *mut N, source: *const N, scale: N, count: usize) {
+        // SAFETY: as for the enclosing function.
+        unsafe { zip(sum, sum, source, count, |a, b| a.sum(scale.product(b))) }
+    }
+    // SAFETY: the caller vouches for both runs.
+    unsafe {
+        if count == 1 {
+            sum.write_unaligned(sum.read_unaligned().sum(scale.product(source.read_unaligned())));
+        } else {
+            wide(sum, source, scale, count);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn zip<N: Number>(
+    out: *mut N,
+    left: *const N,
+    right: *const N,
+    count: usize,
+    f: impl Fn(N, N) -> N,
+) {
+    let mut at = 0;
+    // SAFETY: every access lies within the `count` elements that the caller vouches for.
+    unsafe {
+        while at + GROUP <= count {
+            let mut group = left.add(at).cast::<[N; GROUP]>().read_unaligned();
+            let other = right.add(at).cast::<[N; GROUP]>().read_unaligned();
+            for lane in 0..GROUP {
+                group[lane] = f(group[lane], other[lane]);
+            }
+            out.add(at).cast::<[N; GROUP]>().write_unaligned(group);
+            at += GROUP;
+        }
+        for at in at..count {
+            let value = f(left.add(at).read_unaligned(), right.add(at).read_unaligned());
+            out.add(at).write_unaligned(value);
+        }
+    }
+}
