@@ -1,66 +1,94 @@
 //! The GPU, as the rest of the engine sees it.
+//!
+//! What the host issues on device memory goes through one stream of the engine's own, the
+//! [`queue`]. Processes that share a card take turns to run kernels, at some hundred microseconds
+//! a turn, so single words and completion use the stream's own writes, which need no turn.
 
-use std::any::Any;
-use std::sync::Arc;
+mod compile;
+mod kernels;
+mod lane;
+mod memory;
+mod queue;
+mod runtime;
+#[cfg(test)]
+mod tests;
+mod transfer;
 
-use crate::memory::{Atomic, Mapping, Transfer};
-use crate::{Error, ErrorKind, Result};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// What another process of the node needs to map a [`DeviceMemory`].
-pub(crate) type IpcHandle = [u8; 64];
+use kernels::Kernels;
+pub(crate) use memory::{DeviceMemory, IpcHandle};
+use queue::Queue;
+use runtime::Runtime;
+
+use crate::Result;
+use crate::memory::{Atomic, Transfer};
 
 /// This PE's card. Calls may come from any thread, and take effect in the order of issue.
-pub(crate) enum Gpu {}
+pub(crate) struct Gpu {
+    card: Arc<Card>,
+    queue: Mutex<Queue>,
+    /// Whether the queue holds work that nobody has waited for.
+    outstanding: AtomicBool,
+}
 
-/// Memory on a card, this process's own or a peer's. Dropping it frees or unmaps it.
-pub(crate) enum DeviceMemory {}
+/// What all of a card's streams share.
+struct Card {
+    runtime: Box<dyn Runtime>,
+    kernels: OnceLock<Result<Kernels>>,
+    modules: compile::Modules,
+    pins: memory::Pins,
+}
 
-impl DeviceMemory {
-    pub(crate) fn base(&self) -> *mut u8 {
-        match *self {}
+impl Drop for Card {
+    fn drop(&mut self) {
+        // SAFETY: whatever could launch a kernel holds the card.
+        unsafe { self.modules.unload(&*self.runtime) };
     }
+}
 
-    pub(crate) fn export(&self) -> Result<IpcHandle> {
-        match *self {}
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {
     /// Refuses if this build has no GPU back end.
     pub(crate) fn check_built() -> Result<()> {
-        Err(Error::new(
-            ErrorKind::Gpu,
-            "this build has no GPU support: enable symheap's feature `cuda` or `hip`",
-        ))
+        runtime::chosen("").map(drop)
     }
 
     /// Opens the card that the application has chosen or, failing that, the one for `seat`.
-    pub(crate) fn open(_seat: usize) -> Result<Arc<Self>> {
-        Err(Self::check_built().unwrap_err())
+    pub(crate) fn open(seat: usize) -> Result<Arc<Self>> {
+        let card = Arc::new(Card {
+            runtime: runtime::open(seat)?,
+            kernels: OnceLock::new(),
+            modules: compile::Modules::default(),
+            pins: memory::Pins::default(),
+        });
+        let queue = Mutex::new(Queue::new(&card)?);
+        Ok(Arc::new(Self { card, queue, outstanding: AtomicBool::new(false) }))
     }
 
-    /// Registers `mapping` with the card until the result is dropped.
-    pub(crate) fn pin(
-        self: &Arc<Self>,
-        _mapping: Arc<Mapping>,
-    ) -> Result<Box<dyn Any + Send + Sync>> {
-        match **self {}
-    }
-
-    pub(crate) fn allocate(self: &Arc<Self>, _len: usize) -> Result<DeviceMemory> {
-        match **self {}
-    }
-
-    pub(crate) fn import(self: &Arc<Self>, _handle: &IpcHandle) -> Result<DeviceMemory> {
-        match **self {}
+    fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
+        let mut queue = lock(&self.queue);
+        let result = work(&mut queue);
+        // Pairs with the load in `quiet`, which then sees all that the card has written.
+        self.outstanding.store(!queue.is_drained(), Release);
+        result
     }
 
     /// Zeroes device memory, and waits for that.
     ///
     /// # Safety
     /// `at` must be valid for `len` bytes.
-    pub(crate) unsafe fn zero(&self, _at: *mut u8, _len: usize) -> Result<()> {
-        match *self {}
+    pub(crate) unsafe fn zero(&self, at: *mut u8, len: usize) -> Result<()> {
+        self.with_queue(|queue| {
+            // SAFETY: the caller vouches for the bytes.
+            unsafe { queue.lane().zero(at, len)? };
+            queue.drain()
+        })
     }
 
     /// Carries out a transfer of which one side at least is device memory. Aligned runs of up to
@@ -70,11 +98,14 @@ impl Gpu {
     /// Both sides must be valid for every block, until the transfer's completion.
     pub(crate) unsafe fn transfer(
         &self,
-        _remote: *mut u8,
-        _remote_on_device: bool,
-        _transfer: Transfer,
+        remote: *mut u8,
+        remote_on_device: bool,
+        transfer: Transfer,
     ) -> Result<()> {
-        match *self {}
+        // SAFETY: the caller vouches for both sides.
+        self.with_queue(|queue| unsafe {
+            transfer::carry_out(queue, remote, remote_on_device, transfer)
+        })
     }
 
     /// Applies an atomic of up to 8 bytes to device memory. With `fetch` it waits, and gives the
@@ -82,17 +113,17 @@ impl Gpu {
     ///
     /// # Safety
     /// `word` must be valid for, and aligned to, the atomic's width.
-    pub(crate) unsafe fn atomic(
-        &self,
-        _word: *mut u8,
-        _atomic: Atomic,
-        _fetch: bool,
-    ) -> Result<u128> {
-        match *self {}
+    pub(crate) unsafe fn atomic(&self, word: *mut u8, atomic: Atomic, fetch: bool) -> Result<u128> {
+        // SAFETY: the caller vouches for the word.
+        self.with_queue(|queue| unsafe {
+            if fetch { queue.fetch(word, atomic) } else { queue.update(word, atomic).map(|()| 0) }
+        })
     }
 
     /// Completes every call so far. It costs one load if none is outstanding.
+    #[inline]
     pub(crate) fn quiet(&self) -> Result<()> {
-        match *self {}
+        // Pairs with the store in `with_queue`.
+        if self.outstanding.load(Acquire) { self.with_queue(Queue::drain) } else { Ok(()) }
     }
 }
