@@ -74,15 +74,15 @@ impl Error {
         Self::new(ErrorKind::System, format!("cannot {action}: {cause}{limit}"))
     }
 
-    /// The error as bytes for other PEs. The first byte is never zero.
+    /// The error as bytes for other PEs.
     pub(crate) fn encode(&self) -> Vec<u8> {
-        [&[self.kind as u8 + 1], self.message.as_bytes()].concat()
+        [&[self.kind as u8], self.message.as_bytes()].concat()
     }
 
-    /// The inverse of [`Self::encode`], which ignores zeroes at the end. `None` for no error.
+    /// The inverse of [`Self::encode`]. `None` for no bytes.
     pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
-        let kind = ErrorKind::ALL[usize::from(bytes.first()?.checked_sub(1)?)];
-        Some(Self::new(kind, String::from_utf8_lossy(&bytes[1..]).trim_end_matches('\0')))
+        let kind = ErrorKind::ALL[usize::from(*bytes.first()?)];
+        Some(Self::new(kind, String::from_utf8_lossy(&bytes[1..])))
     }
 }
 

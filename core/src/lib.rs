@@ -7,10 +7,19 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64", target_endian = "little")))]
 compile_error!("symheap needs 64-bit, little-endian Linux");
 
+pub mod collective;
+mod context;
 mod error;
 mod gpu;
+pub mod heap;
 pub mod job;
+pub mod launch;
 pub mod memory;
 pub mod scalar;
+pub mod sync;
+mod team;
+mod transport;
 
+pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
+pub use team::Team;

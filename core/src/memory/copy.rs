@@ -79,6 +79,27 @@ pub(crate) unsafe fn transfer(action: Action, pattern: Pattern, remote: *mut u8,
     }
 }
 
+/// [`transfer`], for one that may stand for a single element and then must not tear.
+///
+/// # Safety
+/// As for [`transfer`].
+#[inline]
+pub(crate) unsafe fn transfer_whole_words(
+    action: Action,
+    pattern: Pattern,
+    remote: *mut u8,
+    local: *mut u8,
+) {
+    // SAFETY: the caller vouches for the blocks.
+    unsafe {
+        match (action, pattern) {
+            (Action::Put, Pattern::Run(len @ ..=8)) => store(remote, local, len),
+            (Action::Get, Pattern::Run(len @ ..=8)) => load(local, remote, len),
+            _ => transfer(action, pattern, remote, local),
+        }
+    }
+}
+
 unsafe fn walk(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8) {
     // SAFETY: as for `transfer`.
     unsafe {

@@ -4,6 +4,7 @@ mod atomic;
 pub(crate) mod copy;
 mod fork;
 mod mapping;
+mod own;
 mod pattern;
 mod segment;
 mod transfer;

@@ -1,0 +1,232 @@
+//! The symmetric heaps. Every PE keeps the same bookkeeping and changes it only inside collective
+//! calls, so a block has the same offset on all.
+//!
+//! Dropping a block is not collective: it only retires the block on this PE. Each allocation
+//! begins with the PEs telling each other what they have retired since the last, and frees what
+//! all have by now.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{HeapKind, Holes, Request, carve, segments};
+use crate::collective::{Call, Collective, Exchange, Round};
+use crate::job::Job;
+use crate::memory::{Addr, Region};
+use crate::team::Team;
+use crate::{Error, ErrorKind, Result};
+
+/// A block's heap, start and end.
+type Key = [usize; 3];
+
+pub(crate) struct Heaps {
+    /// The size that the program or its environment asked for.
+    size: Option<usize>,
+    /// Locked only inside collectives on the world.
+    shared: Mutex<Shared>,
+    /// Blocks that this PE has dropped, and not yet told the others of.
+    retired: Mutex<Vec<Key>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    holes: [Option<Holes>; HeapKind::ALL.len()],
+    /// How many PEs have retired each block that not all have.
+    votes: HashMap<Key, usize>,
+}
+
+impl Heaps {
+    pub(crate) fn new(size: Option<usize>) -> Self {
+        Self { size, shared: Mutex::default(), retired: Mutex::default() }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
+}
+
+/// A block at the same offset in every PE's heap. It keeps that memory mapped.
+pub struct Block {
+    job: Arc<Job>,
+    region: Arc<Region>,
+    kind: HeapKind,
+    range: Range<usize>,
+}
+
+impl Block {
+    /// Its first byte.
+    #[inline]
+    pub fn addr(&self) -> Addr<'_> {
+        self.region.at(self.range.start)
+    }
+
+    /// The bytes that it takes up, which may be more than were asked for.
+    pub fn capacity(&self) -> usize {
+        self.range.len()
+    }
+
+    /// The heap that it lies in.
+    pub fn kind(&self) -> HeapKind {
+        self.kind
+    }
+
+    /// A number that is equal on all PEs, and differs between live blocks.
+    pub fn identity(&self) -> u64 {
+        (self.range.start + self.kind as usize) as u64
+    }
+
+    /// Whether `team` has exactly the PEs that share this block.
+    pub fn is_shared_by(&self, team: &Team) -> bool {
+        Arc::ptr_eq(&self.job, team.job()) && team.n_pes() == self.job.placement().n_pes()
+    }
+
+    fn key(&self) -> Key {
+        [self.kind as usize, self.range.start, self.range.end]
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if !self.range.is_empty() {
+            lock(&self.job.heaps.retired).push(self.key());
+        }
+    }
+}
+
+/// These are for the world team only.
+impl Team {
+    /// Collective. A block that all PEs must ask for alike, filled with `contents` or with zeroes.
+    /// Peers may use it on return.
+    #[track_caller]
+    pub fn allocate(
+        &self,
+        call: &'static str,
+        request: Request,
+        contents: Option<&[u8]>,
+    ) -> Result<Block> {
+        let round = self.begin(call, Call::of(Collective::Allocate));
+        let job = self.job();
+        let kind = request.kind.or(job.chosen_heap()).unwrap_or_default();
+        let mut retired = std::mem::take(&mut *lock(&job.heaps.retired));
+        retired.sort_unstable();
+        // No operation of this PE may still be on its way to a block that it calls retired.
+        job.drain_all();
+        let [same_request, same_retired] =
+            round.all_equal([digest(Request { kind: Some(kind), ..request }), digest(&retired)]);
+        if !same_retired {
+            retired = count_votes(&round, job, &retired);
+        }
+        retired.into_iter().for_each(|key| release(job, key));
+        if !same_request {
+            let Request { element, count, align, .. } = request;
+            let asked = format!("{count} of {element}, aligned to {align}, in the {kind} heap");
+            return Err(unequal_requests(&round, &asked));
+        }
+
+        let block = self.carve(&round, kind, request.bytes(), request.align)?;
+        let contents = contents.map(|contents| &contents[..contents.len().min(block.capacity())]);
+        match contents {
+            // SAFETY: `contents` has been cut to the block's size.
+            Some(contents) => unsafe { block.addr().write(contents.as_ptr(), contents.len()) },
+            None => job.node.expect(block.region.zero(block.range.clone())),
+        }
+        round.barrier();
+        Ok(block)
+    }
+
+    /// Collective, and a barrier. A block of the largest size and alignment that any PE asks for.
+    #[track_caller]
+    pub fn allocate_largest(
+        &self,
+        call: &'static str,
+        request: Request,
+        zeroed: bool,
+    ) -> Result<Block> {
+        let job = self.job();
+        let kind = request.kind.or(job.chosen_heap()).unwrap_or_default();
+        let detail = kind as u64 * 2 + u64::from(zeroed);
+        let round = self.begin(call, Call { detail, ..Call::of(Collective::AllocateLargest) });
+        job.drain_all();
+        let [size, align] = round.max([request.bytes() as u64, request.align as u64]);
+        let block = self.carve(&round, kind, size as usize, align as usize)?;
+        if zeroed {
+            job.node.expect(block.region.zero(block.range.clone()));
+            round.barrier();
+        }
+        Ok(block)
+    }
+
+    /// Collective, and a barrier. Frees `block` for the very next allocation.
+    #[track_caller]
+    pub fn free(&self, call: &'static str, mut block: Block) {
+        let round =
+            self.begin(call, Call { detail: block.identity(), ..Call::of(Collective::Free) });
+        self.job().drain_all();
+        round.barrier();
+        release(self.job(), block.key());
+        block.range = 0..0;
+    }
+
+    fn carve(&self, round: &Round, kind: HeapKind, size: usize, align: usize) -> Result<Block> {
+        let job = self.job();
+        debug_assert!(self.pes().is_none(), "the symmetric heaps belong to the world");
+        let region = match job.region(kind.segment()) {
+            Some(region) => region,
+            None => {
+                let region =
+                    job.node.add(segments::gpu_segment(round, &job.node, kind, job.heaps.size)?);
+                job.debug(format_args!("made the {kind} heap, of {} bytes", region.segment.size));
+                // Requests from other nodes must find the segment here.
+                round.barrier();
+                region
+            }
+        };
+        let mut shared = lock(&job.heaps.shared);
+        let holes =
+            shared.holes[kind as usize].get_or_insert_with(|| Holes::new(region.segment.size));
+        let range = carve(holes, region, size, align)
+            .inspect_err(|error| job.debug(format_args!("allocation failed: {error}")))?;
+        job.debug(format_args!("allocated bytes {range:?} of the {kind} heap"));
+        Ok(Block { job: job.clone(), region: region.clone(), kind, range })
+    }
+}
+
+/// Tallies what each PE has newly `retired`, and gives the blocks that now all have.
+fn count_votes(round: &Round, job: &Job, retired: &[Key]) -> Vec<Key> {
+    let lists = round.gather_varying(bytemuck::cast_slice(retired));
+    let votes = &mut lock(&job.heaps.shared).votes;
+    let keys = lists
+        .iter()
+        .flat_map(|list| list.chunks(size_of::<Key>()))
+        .map(bytemuck::pod_read_unaligned);
+    keys.filter(|key: &Key| {
+        let count = votes.entry(*key).or_default();
+        *count += 1;
+        *count == lists.len() && votes.remove(key).is_some()
+    })
+    .collect()
+}
+
+fn release(job: &Job, [kind, start, end]: Key) {
+    if let (Some(holes), Some(region)) =
+        (&mut lock(&job.heaps.shared).holes[kind], job.region(HeapKind::ALL[kind].segment()))
+    {
+        holes.give_back(start..end);
+        region.vacate(start..end);
+    }
+}
+
+/// The error for PEs whose requests differ; `asked` describes this PE's.
+pub(super) fn unequal_requests(round: &Round, asked: &str) -> Error {
+    let all = round.gather_varying(asked.as_bytes());
+    let other = all.iter().position(|asked| *asked != all[0]).unwrap_or(0);
+    let [first, second] = [0, other].map(|pe| String::from_utf8_lossy(&all[pe]));
+    let message =
+        format!("allocations do not match: PE 0 asked for {first}, but PE {other} for {second}");
+    Error::new(ErrorKind::Mismatch, message)
+}

@@ -1,0 +1,176 @@
+//! The board: a page for each PE of a node that says what it is doing, and the job's verdict.
+//!
+//! Nothing on it guards other data, except where an ordering says so.
+
+use std::cell::UnsafeCell;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+
+use crate::Result;
+use crate::memory::{FileKey, Mapping, Segment, SegmentId, SharedFile};
+use crate::sync::{Mailbox, Payload};
+
+const PAGE: usize = 4096;
+const CLAIMED: u64 = 1 << 32;
+const ANNOUNCED: u64 = 1 << 33;
+
+#[repr(C)]
+struct Header {
+    /// Zero while the job runs; then [`CLAIMED`]; then [`ANNOUNCED`] with the exit status.
+    verdict: AtomicU64,
+    /// Whether some PE's process has exited.
+    anyone_exited: AtomicBool,
+}
+
+/// Where a PE stands in its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Starting,
+    Running,
+    Finishing,
+    Finished,
+    Exited,
+}
+
+/// What others may know of a PE. It is plain bytes, so other nodes read it with a get.
+#[repr(C)]
+pub(crate) struct Status {
+    stage: AtomicU32,
+    /// Threads in a long wait.
+    pub(crate) waiters: AtomicU32,
+    /// Long waits begun.
+    pub(crate) waits: AtomicU64,
+    /// Rises, after each fruitless look, while nothing but another PE can end the PE's wait.
+    pub(crate) helpless_looks: AtomicU64,
+    /// On PE 0 only: whether some PE has reported a stall that still lasts.
+    pub(crate) stall_reported: AtomicU64,
+    doing: [AtomicU8; 480],
+}
+
+impl Status {
+    pub(crate) fn blank() -> Self {
+        // SAFETY: it holds only atomic integers.
+        unsafe { std::mem::zeroed() }
+    }
+
+    /// It acquires, from [`Self::set_stage`], all that the PE wrote before.
+    pub(crate) fn stage(&self) -> Stage {
+        use Stage::{Exited, Finished, Finishing, Running, Starting};
+        let stages = [Starting, Running, Finishing, Finished];
+        stages.get(self.stage.load(Acquire) as usize).copied().unwrap_or(Exited)
+    }
+
+    pub(crate) fn set_stage(&self, stage: Stage) {
+        self.stage.store(stage as u32, Release);
+    }
+
+    /// What the PE waits for, if it is in a long wait.
+    pub(crate) fn doing(&self) -> Option<String> {
+        // Pairs with the release by which a wait counts itself, after its first description.
+        (self.waiters.load(Acquire) > 0).then(|| {
+            let bytes = self.doing.iter().map(|byte| byte.load(Relaxed));
+            String::from_utf8_lossy(&bytes.take_while(|&byte| byte != 0).collect::<Vec<_>>()).into()
+        })
+    }
+
+    pub(crate) fn describe(&self, doing: &str) {
+        for (cell, byte) in self.doing.iter().zip(doing.bytes().chain([0])) {
+            cell.store(byte, Relaxed);
+        }
+    }
+}
+
+#[repr(C, align(128))]
+pub(crate) struct Seat {
+    pub(crate) status: Status,
+    /// For the all-gather of the local start-up.
+    pub(crate) mailbox: Mailbox<UnsafeCell<Payload>>,
+    /// Held during each accumulate into this PE.
+    pub(crate) accumulating: AtomicBool,
+}
+
+const _: () = assert!(size_of::<Seat>() <= PAGE);
+
+#[derive(Clone)]
+pub(crate) struct Board(Arc<Mapping>);
+
+impl Board {
+    pub(crate) fn file(seats: usize) -> Result<SharedFile> {
+        SharedFile::create("symheap-board", (seats + 1) * PAGE)
+    }
+
+    pub(crate) fn map(file: SharedFile) -> Result<Self> {
+        Ok(Self(Arc::new(file.map(PAGE)?)))
+    }
+
+    pub(crate) fn key(&self) -> FileKey {
+        self.0.key()
+    }
+
+    pub(crate) fn seats(&self) -> usize {
+        self.0.len() / PAGE - 1
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: the first page is the header; it holds only atomics, and zeroes are valid.
+        unsafe { &*self.0.base().cast() }
+    }
+
+    pub(crate) fn seat(&self, seat: usize) -> &Seat {
+        assert!(seat < self.seats());
+        // SAFETY: each later page is a seat, whose fields are shared by design and start as zeroes.
+        unsafe { &*self.0.base().add((seat + 1) * PAGE).cast() }
+    }
+
+    pub(crate) fn segment(&self) -> Segment {
+        let base = |seat| self.0.base().wrapping_add((seat + 1) * PAGE);
+        Segment {
+            id: SegmentId::Board,
+            size: size_of::<Status>(),
+            bases: (0..self.seats()).map(base).collect(),
+            device: None,
+            sparse: None,
+            _owner: Box::new(self.clone()),
+        }
+    }
+
+    pub(crate) fn mark_exited(&self, seat: usize) {
+        self.seat(seat).status.set_stage(Stage::Exited);
+        self.header().anyone_exited.store(true, Relaxed);
+    }
+
+    pub(crate) fn anyone_exited(&self) -> bool {
+        self.header().anyone_exited.load(Relaxed)
+    }
+
+    /// Ends the job with `status` and prints `message`, unless someone else has ended it: only the
+    /// first cause is worth reading. Others learn of the end after the message is out.
+    pub(crate) fn end(&self, status: u8, message: Option<&str>) -> bool {
+        let verdict = &self.header().verdict;
+        let first = verdict.compare_exchange(0, CLAIMED, Relaxed, Relaxed).is_ok();
+        if first {
+            message.map(say);
+            verdict.store(ANNOUNCED | u64::from(status), Relaxed);
+        }
+        first
+    }
+
+    pub(crate) fn is_ending(&self) -> bool {
+        self.header().verdict.load(Relaxed) != 0
+    }
+
+    /// The exit status, once the job has been ended.
+    #[inline]
+    pub(crate) fn verdict(&self) -> Option<u8> {
+        let verdict = self.header().verdict.load(Relaxed);
+        (verdict & ANNOUNCED != 0).then_some(verdict as u8)
+    }
+}
+
+/// Prints a message in one write, so that those of several PEs do not mix.
+pub(crate) fn say(message: &str) {
+    _ = std::io::stderr().write_all(format!("symheap: {message}\n").as_bytes());
+}

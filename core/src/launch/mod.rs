@@ -1,0 +1,104 @@
+//! How processes come to be the PEs of one job: started by symheap's supervisor, by an MPI
+//! launcher, or alone.
+
+mod lineage;
+mod local;
+#[cfg(feature = "mpi")]
+pub mod mpi;
+#[cfg(not(feature = "mpi"))]
+#[path = "no_mpi.rs"]
+mod mpi;
+mod rerun;
+mod supervisor;
+
+use std::sync::Arc;
+
+pub use rerun::rerun_test;
+pub use supervisor::{Outcome, Supervisor};
+
+use crate::collective::AllGather;
+use crate::job::{Board, Node};
+use crate::transport::Transport;
+use crate::{Error, ErrorKind, Result};
+
+/// What a launcher gives the PEs before they have shared memory.
+pub(crate) trait Bootstrap: AllGather + Send + Sync {
+    fn rank(&self) -> usize;
+
+    /// A label that is equal for the PEs of one node.
+    fn node(&self) -> u64;
+
+    /// The board, if the launcher has made one.
+    fn board(&self) -> Option<Board>;
+
+    /// What ends this process, and has the launcher end the others.
+    fn abort(&self) -> fn(u8) -> !;
+
+    /// Collective. Gives the way to other nodes, if there are any.
+    fn connect(&self, node: &Arc<Node>) -> Result<Option<Box<dyn Transport>>>;
+
+    /// Collective, as the job's last act.
+    fn finish(&self);
+}
+
+pub(crate) enum Launch {
+    Member(Box<dyn Bootstrap>),
+    TestPassed,
+}
+
+/// Whether symheap's supervisor started this process as a PE.
+pub fn is_supervised() -> bool {
+    !matches!(local::membership(), Ok(None))
+}
+
+/// Finds this process's job. With no launcher and `pes` above 1, it becomes the supervisor.
+pub(crate) fn launch(pes: Option<usize>) -> Result<Launch> {
+    let refuse_own_mpi = || {
+        let message = "this program has started MPI itself, so it must be run with mpirun, not with \
+                       oshrun or SYMHEAP_PES";
+        if mpi::is_initialized() { Err(Error::new(ErrorKind::Launch, message)) } else { Ok(()) }
+    };
+    let bootstrap: Box<dyn Bootstrap> = if let Some(member) = local::membership()? {
+        if member.size() > 1 {
+            refuse_own_mpi()?;
+        }
+        Box::new(member)
+    } else if let Some(launcher) = MpiLauncher::detect() {
+        mpi::join_world(Some(launcher))?
+    } else if pes.is_some_and(|pes| pes != 1) {
+        refuse_own_mpi()?;
+        return rerun::supervise_self(pes.unwrap_or_default()).map(|()| Launch::TestPassed);
+    } else if mpi::is_initialized() {
+        mpi::join_world(None)?
+    } else {
+        Box::new(local::Member::alone()?)
+    };
+    Ok(Launch::Member(bootstrap))
+}
+
+/// Signs that `mpirun`, `mpiexec` or `srun` started this process as one of several.
+#[derive(Clone, Copy)]
+struct MpiLauncher {
+    /// The variable that gave it away.
+    sign: &'static str,
+    /// The processes that it started, if it says.
+    size: Option<usize>,
+}
+
+impl MpiLauncher {
+    fn detect() -> Option<Self> {
+        let number = |name| std::env::var(name).ok()?.parse().ok();
+        // Slurm's own variables are set in batch scripts too, so they count only beside PMIx's.
+        let (sign, size) = [
+            ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_SIZE"),
+            ("PMI_RANK", "PMI_SIZE"),
+            ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+        ]
+        .into_iter()
+        .find(|(sign, _)| std::env::var_os(sign).is_some())?;
+        let launcher = Self { sign, size: number(size) };
+        // A launcher of one process needs no joining, and a PE's children are not its own.
+        (launcher.size != Some(1) && !lineage::is_forked() && !lineage::descends_from_pe(None))
+            .then_some(launcher)
+    }
+}

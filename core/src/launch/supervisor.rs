@@ -1,0 +1,251 @@
+//! Starts the PEs of a one-node job and sees that they all end.
+//!
+//! The first PE to fail ends the job. PEs that wait in the library see that on the board and leave
+//! with their output flushed; the rest are killed after a short grace. If the supervisor itself is
+//! killed, the kernel kills the PEs.
+
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
+use rustix::thread::{CpuSet, sched_setaffinity};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+
+use super::local::{self, Invitation};
+use crate::job::{self, Board, Settings, Stage, host};
+use crate::{Error, ErrorKind, Result};
+
+const GRACE: Duration = Duration::from_millis(250);
+
+/// How to run a job on this machine.
+#[derive(Clone, Debug)]
+pub struct Supervisor {
+    /// The PEs to start.
+    pub pes: usize,
+    /// Whether the command may be a wrapper, such as a script, that runs the PE as a child.
+    pub wrappers: bool,
+    /// Whether to pass on the signals that this process gets. It changes the process for good.
+    pub forward_signals: bool,
+    /// Whether PEs get cores of their own when there are enough, if not as `SYMHEAP_BIND` says.
+    pub bind: Option<bool>,
+    /// When to end a job that is still running.
+    pub time_out: Option<Duration>,
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// As a shell would give it: 0, a PE's exit status, or 128 plus a signal's number.
+    pub status: u8,
+    /// The cause, if no PE has printed one.
+    pub cause: Option<String>,
+}
+
+enum Event {
+    Exited(usize),
+    Signal(i32),
+}
+
+impl Supervisor {
+    /// A supervisor of `pes` PEs that are the commands themselves, with no time-out.
+    pub fn new(pes: usize) -> Self {
+        Self { pes, wrappers: false, forward_signals: false, bind: None, time_out: None }
+    }
+
+    /// Runs `command(pe)` for each PE, and returns when all have ended. PE 0 alone gets the
+    /// command's standard input.
+    pub fn run(&self, mut command: impl FnMut(usize) -> Command) -> Result<Outcome> {
+        job::parse_pes(&self.pes.to_string()).map_err(|wanted| {
+            let message = format!("the PE count is {}, but it must be {wanted}", self.pes);
+            Error::new(ErrorKind::Invalid, message)
+        })?;
+        let bind = self.bind.unwrap_or(Settings::from_environment()?.bind);
+        let shares = if bind { core_shares(self.pes) } else { Vec::new() };
+        let board = Board::map(Board::file(self.pes)?)?;
+        let (sender, events) = mpsc::channel();
+        if self.forward_signals {
+            listen_for_signals(sender.clone())?;
+        }
+
+        let mut pes = Pes(Vec::new());
+        for rank in 0..self.pes {
+            let invitation = Invitation { board: board.key(), rank, transferable: self.wrappers };
+            let child = spawn(command(rank), &invitation, shares.get(rank).copied())?;
+            let pid = Pid::from_child(&child);
+            pes.0.push(Some(child));
+            let sender = sender.clone();
+            in_background(move || {
+                // The child stays unreaped, so its number cannot pass to a stranger.
+                let exit = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+                _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), exit));
+                _ = sender.send(Event::Exited(rank));
+            })?;
+        }
+
+        let mut outcome = Outcome { status: 0, cause: None };
+        let mut deadline = self.time_out.and_then(|limit| Instant::now().checked_add(limit));
+        let mut ending = false;
+        while pes.0.iter().any(Option::is_some) {
+            let left =
+                deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let failure = match events.recv_timeout(left) {
+                Ok(Event::Signal(signal)) => {
+                    pes.signal(signal);
+                    continue;
+                }
+                Ok(Event::Exited(rank)) => {
+                    let finished = board.seat(rank).status.stage() == Stage::Finished;
+                    match judge(rank, pes.reap(rank)) {
+                        Some((status, cause)) if !finished || status >= 128 => {
+                            Some((status, cause))
+                        }
+                        // After the last collective, the others are left to end by themselves.
+                        orderly => {
+                            outcome.status =
+                                outcome.status.max(orderly.map_or(0, |(status, _)| status));
+                            board.mark_exited(rank);
+                            None
+                        }
+                    }
+                }
+                Err(_) if ending => break,
+                Err(_) => Some((
+                    124,
+                    format!(
+                        "the job was still running after {:?}",
+                        self.time_out.unwrap_or_default()
+                    ),
+                )),
+            };
+            if let Some((status, cause)) = failure
+                && board.end(status, None)
+            {
+                outcome.cause = Some(cause);
+            }
+            if board.is_ending() && !std::mem::replace(&mut ending, true) {
+                deadline = Some(Instant::now() + GRACE);
+            }
+        }
+        // A PE that was killed while it announced the end has left no status.
+        outcome.status = board.verdict().unwrap_or(outcome.status.max(ending.into()));
+        Ok(outcome)
+    }
+}
+
+/// The PEs that are not yet reaped. Dropping it kills them.
+struct Pes(Vec<Option<Child>>);
+
+impl Pes {
+    fn signal(&self, signal: i32) {
+        for child in self.0.iter().flatten() {
+            Signal::from_named_raw(signal)
+                .map(|signal| process::kill_process(Pid::from_child(child), signal));
+        }
+    }
+
+    fn reap(&mut self, rank: usize) -> Option<ExitStatus> {
+        self.0[rank].take()?.wait().ok()
+    }
+}
+
+impl Drop for Pes {
+    fn drop(&mut self) {
+        self.signal(libc::SIGKILL);
+        (0..self.0.len()).for_each(|rank| _ = self.reap(rank));
+    }
+}
+
+/// The status and the cause, if a PE's exit is a failure.
+fn judge(rank: usize, exit: Option<ExitStatus>) -> Option<(u8, String)> {
+    match exit.map(|exit| (exit.code(), exit.signal())) {
+        Some((Some(0), _)) => None,
+        Some((Some(code), _)) => Some((code as u8, format!("PE {rank} exited with status {code}"))),
+        Some((_, Some(signal))) => {
+            let name = signal_hook::low_level::signal_name(signal).unwrap_or("unnamed");
+            Some((128 + signal as u8, format!("PE {rank} was killed by signal {signal} ({name})")))
+        }
+        _ => Some((1, format!("PE {rank} has ended, and its status is lost: is SIGCHLD ignored?"))),
+    }
+}
+
+fn spawn(mut command: Command, invitation: &Invitation, cpus: Option<CpuSet>) -> Result<Child> {
+    command.env(local::VARIABLE, invitation.encode()).env_remove(job::PES.names[0]);
+    if invitation.rank > 0 {
+        command.stdin(Stdio::null());
+    }
+    let supervisor = process::getpid();
+    let prepare = move || {
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if process::getppid() != Some(supervisor) {
+            return Err(io::Error::from_raw_os_error(libc::ESRCH));
+        }
+        _ = cpus.map(|cpus| sched_setaffinity(None, &cpus));
+        Ok(())
+    };
+    // SAFETY: between fork and exec, `prepare` makes system calls and nothing else.
+    let child = unsafe { command.pre_exec(prepare) }.spawn();
+    let program = command.get_program().display();
+    child
+        .map_err(|cause| Error::system(format!("start {program} as PE {}", invitation.rank), cause))
+}
+
+/// Equal shares of this process's processors, with the threads of a core kept together. None if
+/// there are fewer processors than PEs.
+fn core_shares(pes: usize) -> Vec<CpuSet> {
+    let mut cpus = host::cpus();
+    if cpus.len() < pes {
+        return Vec::new();
+    }
+    cpus.sort_by_cached_key(|cpu| {
+        let file = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+        let siblings = std::fs::read_to_string(file).unwrap_or_default();
+        siblings
+            .trim()
+            .split([',', '-'])
+            .next()
+            .and_then(|first| first.parse().ok())
+            .unwrap_or(*cpu)
+    });
+    let share = |pe: usize| {
+        let mut set = CpuSet::new();
+        cpus[pe * cpus.len() / pes..(pe + 1) * cpus.len() / pes]
+            .iter()
+            .for_each(|&cpu| set.set(cpu));
+        set
+    };
+    (0..pes).map(share).collect()
+}
+
+fn listen_for_signals(events: Sender<Event>) -> Result<()> {
+    // One that is ignored, as under nohup, must stay so for the PEs to inherit.
+    let is_ignored = |signal: i32| {
+        // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        }
+    };
+    let passed_on = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal));
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(passed_on)
+        .map_err(|cause| Error::system("listen for signals", cause))?;
+    in_background(move || {
+        // The terminal sends its keys' signals to the whole process group, PEs included.
+        let from_keys =
+            |info: &libc::siginfo_t| info.si_code == libc::SI_KERNEL && info.si_signo != SIGHUP;
+        for info in signals.forever().filter(|info| !from_keys(info)) {
+            _ = events.send(Event::Signal(info.si_signo));
+        }
+    })
+}
+
+fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().stack_size(64 << 10).spawn(work);
+    thread.map(drop).map_err(|cause| Error::system("start a thread to watch the PEs", cause))
+}

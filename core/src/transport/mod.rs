@@ -1,0 +1,144 @@
+//! Where an operation goes when the processor cannot do it directly: to this node's GPU or locks,
+//! or to another node.
+
+mod node;
+
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::fence;
+
+use crate::job::Job;
+use crate::memory::{Atomic, Local, Place, Transfer};
+
+/// The operations of one context, which complete independently of the others'.
+#[derive(Default)]
+pub(crate) struct Lane {}
+
+/// What becomes of the old bits of an atomic's word.
+#[derive(Clone, Copy)]
+pub(crate) enum Reply<'a> {
+    /// Nobody wants them. The operation is complete by the next quiet.
+    Discard,
+    /// The call waits, and returns them.
+    Return,
+    /// They are stored here by the next quiet.
+    Store(Local<'a>),
+}
+
+/// The way to the PEs of other nodes. Any thread may call it.
+///
+/// A target applies the operations of one origin in the order of their issue, with
+/// [`Node::transfer`](crate::job::Node::transfer) and [`Node::atomic`](crate::job::Node::atomic).
+/// So a fence needs nothing of a transport, and a signal never overtakes its data.
+pub(crate) trait Transport: Send + Sync {
+    /// # Safety
+    /// The local side must be valid for every block, until the transfer's completion.
+    unsafe fn transfer(&self, lane: &Lane, place: Place, transfer: Transfer);
+
+    /// # Safety
+    /// A [`Reply::Store`] must be valid for the atomic's width until the next quiet.
+    unsafe fn atomic(&self, lane: &Lane, place: Place, atomic: Atomic, reply: Reply) -> u128;
+
+    /// Completes the operations of `lane`, or of all lanes, to world PE `pe`, or to all PEs.
+    fn quiet(&self, lane: Option<&Lane>, pe: Option<usize>);
+
+    /// Sends a collective's message to any other world PE. Those of one sender and channel arrive in
+    /// order. It does not wait for [`Self::receive`], and arrives even if the sender calls no more.
+    fn send(&self, pe: usize, channel: u64, message: Vec<u8>);
+
+    /// The next message from `pe` on `channel`, if it has arrived.
+    fn receive(&self, pe: usize, channel: u64) -> Option<Vec<u8>>;
+
+    /// Serves what has arrived and sends what is due. Says whether there was anything.
+    fn progress(&self) -> bool;
+
+    /// Whether nothing that this PE issued or sent is still on its way.
+    fn is_idle(&self) -> bool;
+
+    /// Collective, after the last operation. It serves requests until every PE is here.
+    fn shut_down(&self);
+}
+
+impl Job {
+    /// The transport to `pe`, if that PE is on another node.
+    #[inline]
+    fn network_to(&self, pe: usize) -> Option<&dyn Transport> {
+        self.network.as_deref().filter(|_| self.placement().seat_of(pe).is_none())
+    }
+
+    /// # Safety
+    /// The local side must be valid for every block, until the transfer's completion.
+    #[inline]
+    pub(crate) unsafe fn transfer(&self, lane: &Lane, place: Place, transfer: Transfer) {
+        // SAFETY: the caller vouches for the local side.
+        unsafe {
+            match self.network_to(place.pe) {
+                Some(network) => network.transfer(lane, place, transfer),
+                None => self.node.expect(self.node.transfer(place, transfer)),
+            }
+        }
+    }
+
+    /// # Safety
+    /// A [`Reply::Store`] must be valid for the atomic's width until the next quiet.
+    pub(crate) unsafe fn atomic(
+        &self,
+        lane: &Lane,
+        place: Place,
+        atomic: Atomic,
+        reply: Reply,
+    ) -> u128 {
+        if let Some(network) = self.network_to(place.pe) {
+            // SAFETY: the caller vouches for the reply.
+            return unsafe { network.atomic(lane, place, atomic, reply) };
+        }
+        let fetch = !matches!(reply, Reply::Discard);
+        let old = self.node.expect(self.node.atomic(place, atomic, fetch));
+        if let Reply::Store(to) = reply {
+            // SAFETY: the caller vouches for the reply, and `old` is as wide as any atomic.
+            unsafe { self.node.copy(to, Local::private(&raw const old), atomic.scalar.size()) };
+        }
+        old
+    }
+
+    #[inline]
+    pub(crate) fn progress(&self) -> bool {
+        self.network.as_ref().is_some_and(|network| network.progress())
+    }
+
+    /// Has this PE's later operations take effect after its earlier ones, at each target.
+    #[inline]
+    pub(crate) fn fence(&self) {
+        self.node.drain_gpu();
+        // Pairs with the acquire by which the target reads a later store.
+        fence(Release);
+    }
+
+    /// Completes what the GPU and the network have in hand for `lane` and `pe`, or for all. Stores
+    /// to the node's memory may still be in this processor, behind nothing but a later release.
+    #[inline]
+    pub(crate) fn drain(&self, lane: Option<&Lane>, pe: Option<usize>) {
+        self.node.drain_gpu();
+        if let Some(network) = self.network.as_ref().filter(|_| !self.is_finished()) {
+            network.quiet(lane, pe);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn drain_all(&self) {
+        self.drain(None, None);
+    }
+
+    /// Completes the operations of `lane` to `pe`, or all, and makes them visible everywhere.
+    #[inline]
+    pub(crate) fn quiet(&self, lane: Option<&Lane>, pe: Option<usize>) {
+        self.drain(lane, pe);
+        // Pairs with other PEs' quiets: of two that each put, quiet and get, one sees the other's put.
+        fence(SeqCst);
+    }
+
+    /// Completes the operations of every context of this PE.
+    #[inline]
+    pub fn quiet_all(&self) {
+        self.quiet(None, None);
+    }
+}

@@ -1,0 +1,122 @@
+//! Operations on the memory of this node, whichever PE asked for them.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::job::Node;
+use crate::memory::{Action, Atomic, Local, Place, Transfer, copy};
+use crate::sync::Backoff;
+use crate::{Error, ErrorKind, Result};
+
+impl Node {
+    /// The address of `len` bytes at `place`, and whether it is device memory. It trusts nothing,
+    /// since requests from other nodes come here.
+    #[inline]
+    pub(crate) fn resolve(&self, place: Place, len: usize) -> Result<Local<'_>> {
+        let Place { pe, segment: id, offset } = place;
+        let found = self.region(id).and_then(|region| {
+            let base = region.segment.bases[self.placement.seat_of(pe)?];
+            (offset.checked_add(len)? <= region.segment.size).then(|| Local {
+                ptr: base.wrapping_add(offset),
+                on_device: region.segment.device.is_some(),
+                addr: None,
+            })
+        });
+        found.ok_or_else(|| {
+            let message =
+                format!("a request for {len} bytes at {offset} lies outside the {id} of PE {pe}");
+            Error::new(ErrorKind::Invalid, message)
+        })
+    }
+
+    /// # Safety
+    /// The local side must be valid for every block, until the transfer's completion.
+    #[inline]
+    pub(crate) unsafe fn transfer(&self, place: Place, transfer: Transfer) -> Result<()> {
+        let remote = self.resolve(place, transfer.pattern.remote_span())?;
+        // SAFETY: `resolve` has checked the remote side, and the caller vouches for the local one.
+        let apply = || unsafe { self.apply(remote, transfer) };
+        match transfer.action {
+            Action::Accumulate { .. } => self.excluding_accumulates(place.pe, apply),
+            Action::Put | Action::Get => apply(),
+        }
+    }
+
+    #[inline]
+    unsafe fn apply(&self, remote: Local, transfer: Transfer) -> Result<()> {
+        let Transfer { action, pattern, local, .. } = transfer;
+        // SAFETY: the caller vouches for both sides.
+        unsafe {
+            if pattern.bytes() == 0 {
+            } else if remote.on_device || local.on_device {
+                self.open_gpu()?.transfer(remote.ptr, remote.on_device, transfer)?;
+            } else {
+                copy::transfer_whole_words(action, pattern, remote.ptr, local.ptr);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `work` with the accumulate lock of world PE `pe`, which is on this node.
+    pub(crate) fn excluding_accumulates<T>(&self, pe: usize, work: impl FnOnce() -> T) -> T {
+        let seat = self.placement.seat_of(pe).expect("the PE is on this node");
+        let lock = &self.board.seat(seat).accumulating;
+        let mut backoff = Backoff::new(self.pace);
+        // Pairs with the release below.
+        while lock.load(Relaxed) || lock.swap(true, Acquire) {
+            backoff.pause();
+            self.leave_if_ended();
+        }
+        let result = work();
+        lock.store(false, Release);
+        result
+    }
+
+    /// Gives the word's old bits if `fetch`; otherwise it is complete by [`Self::drain_gpu`].
+    pub(crate) fn atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
+        let width = atomic.scalar.size();
+        let word = self.resolve(place, width)?;
+        if !word.ptr.addr().is_multiple_of(width) {
+            let message = format!(
+                "a request for an atomic of {width} bytes at {} is misaligned",
+                place.offset
+            );
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        // SAFETY: the word has just been checked.
+        unsafe {
+            if word.on_device {
+                self.open_gpu()?.atomic(word.ptr, atomic, fetch)
+            } else {
+                Ok(atomic.apply(word.ptr))
+            }
+        }
+    }
+
+    /// Copies between any two buffers of this process, and waits for that.
+    ///
+    /// # Safety
+    /// Both must be valid for `len` bytes.
+    #[inline]
+    pub(crate) unsafe fn copy(&self, to: Local, from: Local, len: usize) {
+        if to.ptr == from.ptr {
+            return;
+        }
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            if to.on_device || from.on_device {
+                self.expect(self.apply(to, Transfer::run(Action::Put, from, len)));
+                self.drain_gpu();
+            } else {
+                copy::bytes(to.ptr, from.ptr, len);
+            }
+        }
+    }
+
+    /// Completes what this PE has asked of its GPU.
+    #[inline]
+    pub(crate) fn drain_gpu(&self) {
+        if let Some(gpu) = self.gpu.get() {
+            self.expect(gpu.quiet());
+        }
+    }
+}
