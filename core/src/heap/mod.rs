@@ -111,10 +111,11 @@ impl Region {
         // SAFETY: the range is a block of this segment that nobody uses yet.
         unsafe {
             match &self.segment.device {
-                Some(gpu) => gpu.zero(at, range.len()),
-                None => Ok(at.write_bytes(0, range.len())),
+                Some(gpu) => gpu.zero(at, range.len())?,
+                None => at.write_bytes(0, range.len()),
             }
         }
+        Ok(())
     }
 
     /// Notes that `range` of this PE's part is no longer used.

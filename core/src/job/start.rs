@@ -173,7 +173,8 @@ fn greet(
     }
     let all = bootstrap.gather(hello);
 
-    let must_agree: [(&str, fn(&Hello) -> u64); 3] = [
+    type Field = fn(&Hello) -> u64;
+    let must_agree: [(&str, Field); 3] = [
         ("builds of symheap, or different specs", |hello| hello.build),
         ("heap sizes: give all the same SYMHEAP_HEAP_SIZE", |hello| hello.heap_size),
         ("default heaps: give all the same SYMHEAP_HEAP", |hello| hello.heap),

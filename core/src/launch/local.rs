@@ -118,7 +118,9 @@ impl Circle for Member {
                     format!("PE {member} has exited, while PE {me} waits for it to start the job");
                 self.board.end(1, Some(&message));
             }
-            self.board.verdict().map(leave);
+            if let Some(status) = self.board.verdict() {
+                leave(status);
+            }
         }
     }
 

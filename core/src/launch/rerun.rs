@@ -65,7 +65,10 @@ pub fn rerun_test(name: &str, pes: usize, time_out: Option<Duration>) -> Result<
     let output: String =
         output.lines().filter(|line| !is_libtests(line)).flat_map(|line| [line, "\n"]).collect();
     match outcome.status {
-        0 => Ok(print!("{output}")),
+        0 => {
+            print!("{output}");
+            Ok(())
+        }
         status => {
             Err(output + &outcome.cause.unwrap_or(format!("the job ended with status {status}")))
         }

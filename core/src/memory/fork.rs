@@ -27,9 +27,10 @@ fn shared() -> MutexGuard<'static, Vec<Shared>> {
 /// Notes a mapping of `fd`, which must stay open until [`forget`].
 pub(super) fn isolate(base: *mut u8, len: usize, fd: BorrowedFd) {
     static HANDLERS: Once = Once::new();
-    // SAFETY: the handlers only take a lock, remap and release it.
-    HANDLERS
-        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) });
+    HANDLERS.call_once(|| {
+        // SAFETY: the handlers only take a lock, remap and release it.
+        unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
+    });
     shared().push(Shared { base: base.expose_provenance(), len, fd: fd.as_raw_fd() });
 }
 
