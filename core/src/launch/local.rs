@@ -90,6 +90,11 @@ impl Member {
     pub(super) fn size(&self) -> usize {
         self.board.seats()
     }
+
+    /// Ends the supervisor's job, with `message` if this is the first cause.
+    pub(super) fn fail(&self, message: &str) {
+        self.board.end(1, Some(message));
+    }
 }
 
 impl Circle for Member {

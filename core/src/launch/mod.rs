@@ -17,7 +17,7 @@ pub use rerun::rerun_test;
 pub use supervisor::{Outcome, Supervisor};
 
 use crate::collective::AllGather;
-use crate::job::{Board, Node};
+use crate::job::{self, Board, Node};
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Result};
 
@@ -49,6 +49,25 @@ pub(crate) enum Launch {
 /// Whether symheap's supervisor started this process as a PE.
 pub fn is_supervised() -> bool {
     !matches!(local::membership(), Ok(None))
+}
+
+/// The PE number that this process has, or will have, in the job of its launcher.
+pub fn rank() -> usize {
+    let by_mpi = || {
+        let names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+        names.into_iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+    };
+    local::membership().ok().flatten().map(|member| member.rank()).or_else(by_mpi).unwrap_or(0)
+}
+
+/// Exits over a failure outside any job. Of a supervisor's PEs, only the first prints its `cause`.
+pub fn fail(cause: &str) -> ! {
+    let message = format!("PE {}: {cause}", rank());
+    match local::membership() {
+        Ok(Some(member)) => member.fail(&message),
+        _ => job::say(&message),
+    }
+    job::leave(1)
 }
 
 /// Finds this process's job. With no launcher and `pes` above 1, it becomes the supervisor.

@@ -139,6 +139,13 @@ impl Region {
         Addr { region: self, offset }
     }
 
+    /// The address of the byte at `own`, if that lies in this PE's part.
+    #[inline]
+    pub fn find(&self, own: *const u8) -> Option<Addr<'_>> {
+        let offset = own.addr().wrapping_sub(self.own.base.addr());
+        (offset < self.own.len).then(|| self.at(offset))
+    }
+
     /// The segment that the region lies in.
     #[inline]
     pub fn id(&self) -> SegmentId {

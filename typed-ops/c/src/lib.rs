@@ -1,0 +1,11 @@
+//! `libsymheap`: OpenSHMEM, rocSHMEM and ARMCI over symheap's engine.
+//!
+//! The exported functions are documented by their standards and by the headers. Each is `unsafe` on
+//! the terms of those: private buffers are valid for what the call moves, and no thread is inside
+//! the library during the last finalize. Everything else is checked.
+
+#![allow(dead_code, reason = "the interfaces that use the runtime are still to come")]
+
+mod address;
+mod failure;
+mod runtime;

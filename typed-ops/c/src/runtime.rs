@@ -1,0 +1,115 @@
+//! The one job of this process, which all the C interfaces share.
+
+use std::ptr;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use symheap_core::job::{self, Job, Language, Options, Start, Teams};
+use symheap_core::{Context, Result, Team};
+
+use crate::address;
+use crate::failure::{self, fail};
+
+static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
+
+/// Calls of [`Runtime::init`] that no [`Runtime::finalize`] has matched yet.
+static USERS: Mutex<usize> = Mutex::new(0);
+
+static EVER_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// A running job. References to it last until the last finalize, after which no call may be under
+/// way.
+pub(crate) struct Runtime {
+    /// The default context, on the world.
+    pub(crate) context: Context,
+    /// The PEs of this node.
+    pub(crate) node: Arc<Team>,
+}
+
+impl Runtime {
+    /// Collective. Starts the job as its launcher and environment say, or counts one more user.
+    pub(crate) fn init(call: &'static str) -> &'static Self {
+        Self::init_with(call, |options| match job::start(options)? {
+            Start::Joined(teams) => Ok(teams),
+            Start::TestPassed => unreachable!("a C program does not run under libtest"),
+        })
+    }
+
+    /// [`Self::init`], where `start` makes the job if there is none.
+    pub(crate) fn init_with(
+        call: &'static str,
+        start: impl FnOnce(&Options) -> Result<Teams>,
+    ) -> &'static Self {
+        failure::catch_panics();
+        let mut users = lock(&USERS);
+        if *users == 0 {
+            let options = Options { language: Language::C, ..Options::default() };
+            let Teams { world, node } =
+                start(&options).unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
+            let runtime = Box::leak(Box::new(Self { context: Context::new(world), node }));
+            // Pairs with the acquire in `current`.
+            CURRENT.store(runtime, Release);
+            EVER_STARTED.store(true, Relaxed);
+            address::open_shortcuts(runtime);
+        }
+        *users += 1;
+        Self::get(call)
+    }
+
+    /// Collective. A barrier for all users but the last, who leaves the job and frees its memory.
+    /// In a forked child, and while the job is being ended, it does nothing.
+    pub(crate) fn finalize(call: &'static str) {
+        let mut users = lock(&USERS);
+        let runtime = Self::get(call);
+        if runtime.job().is_abandoned() {
+            return;
+        }
+        *users -= 1;
+        if *users > 0 {
+            return runtime.world().barrier(call);
+        }
+        runtime.world().finish(call);
+        address::close_shortcuts();
+        // SAFETY: `init_with` leaked this box, and the program has no other call under way.
+        drop(unsafe { Box::from_raw(CURRENT.swap(ptr::null_mut(), Relaxed)) });
+    }
+
+    #[inline]
+    pub(crate) fn current() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or leads to a runtime that lives until the last finalize.
+        unsafe { CURRENT.load(Acquire).as_ref() }
+    }
+
+    /// The running job, or a refusal of `call`.
+    #[inline]
+    pub(crate) fn get(call: &str) -> &'static Self {
+        Self::current().unwrap_or_else(|| not_running(call))
+    }
+
+    #[inline]
+    pub(crate) fn world(&self) -> &Arc<Team> {
+        self.context.team()
+    }
+
+    #[inline]
+    pub(crate) fn job(&self) -> &Job {
+        self.context.job()
+    }
+}
+
+#[cold]
+fn not_running(call: &str) -> ! {
+    let is_armci = call.to_lowercase().contains("armci");
+    fail(match (EVER_STARTED.load(Relaxed), is_armci) {
+        (false, false) => format!("{call} before shmem_init"),
+        (false, true) => format!("{call} before ARMCI_Init"),
+        (true, false) => format!("{call} after shmem_finalize"),
+        (true, true) => format!("{call} after ARMCI_Finalize"),
+    })
+}
+
+/// Locks `mutex`. No panic gets as far as to poison it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
