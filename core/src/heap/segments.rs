@@ -14,6 +14,10 @@ const GPU_DEFAULT_SIZE: usize = 1 << 30;
 /// A GPU's page. Copies slow down markedly in memory that is no multiple of it.
 const GPU_PAGE: usize = 2 << 20;
 
+/// Where every PE maps its node's arena, far from what Linux and the sanitizers use, so that a
+/// pointer into it means the same to all: ARMCI programs pass them from rank to rank.
+const ARENA_ADDRESS: usize = 0x2000_0000_0000;
+
 /// What each PE's part of a segment is aligned to, and so the most that a block can ask.
 pub(super) fn alignment(id: SegmentId, size: usize) -> usize {
     let most = match id {
@@ -35,7 +39,8 @@ pub(crate) fn host_segment(
     let (align, seats) = (alignment(id, size), placement.neighbours().len());
     let file =
         || SharedFile::create("symheap-heap", size.next_multiple_of(align).saturating_mul(seats));
-    let mapping = share_file(exchange, placement, file, |file| file.map(align))?;
+    let wish = if id == SegmentId::Arena { ARENA_ADDRESS } else { 0 };
+    let mapping = share_file(exchange, placement, file, |file| file.map_near(wish, align))?;
     Ok(Segment::in_mapping(id, size, seats, Arc::new(mapping)))
 }
 

@@ -13,6 +13,7 @@ use crate::scalar::Scalar;
 use crate::sync::Backoff;
 use crate::transport::{Lane, Reply};
 
+const FIRST_NUDGE: Duration = Duration::from_micros(100);
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
@@ -63,6 +64,9 @@ impl Job {
             }
             let Some(waited) = backoff.pause() else { continue };
             self.node.leave_if_ended();
+            if waited >= FIRST_NUDGE {
+                self.bootstrap.nudge();
+            }
             if waited >= FIRST_LOOK {
                 let watch = watch.get_or_insert_with(|| Watch::begin(self, wait));
                 if watch.look(waited, done) {

@@ -37,6 +37,10 @@ pub(crate) trait Bootstrap: AllGather + Send + Sync {
     /// Collective. Gives the way to other nodes, if there are any.
     fn connect(&self, node: &Arc<Node>) -> Result<Option<Box<dyn Transport>>>;
 
+    /// Lets the program's own messages move on while this PE waits: the PE that it waits for may
+    /// need one of them first.
+    fn nudge(&self) {}
+
     /// Collective, as the job's last act.
     fn finish(&self);
 }

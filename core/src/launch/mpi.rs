@@ -10,6 +10,7 @@ use std::time::Duration;
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
 use mpi::environment::{self, Threading};
 use mpi::ffi;
+use mpi::point_to_point::Source;
 use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::{Bootstrap, MpiLauncher, lineage};
@@ -43,7 +44,8 @@ pub(super) fn is_initialized() -> bool {
     environment::is_initialized()
 }
 
-pub(super) fn join_world(launcher: Option<MpiLauncher>) -> Result<Box<dyn Bootstrap>> {
+/// Starts MPI, unless it is up.
+pub fn initialize() -> Result<()> {
     if environment::is_finalized() {
         return Err(Error::new(
             ErrorKind::Launch,
@@ -54,6 +56,11 @@ pub(super) fn join_world(launcher: Option<MpiLauncher>) -> Result<Box<dyn Bootst
         std::mem::forget(universe);
         at_exit(finalize);
     }
+    Ok(())
+}
+
+pub(super) fn join_world(launcher: Option<MpiLauncher>) -> Result<Box<dyn Bootstrap>> {
+    initialize()?;
     let world = SimpleCommunicator::world();
     if let Some(MpiLauncher { sign, size: Some(size) }) = launcher
         && size != world.size() as usize
@@ -133,6 +140,21 @@ impl Bootstrap for Mpi {
         Ok(None)
     }
 
+    fn nudge(&self) {
+        let may_call = || match environment::threading_support() {
+            Threading::Multiple => true,
+            // Another thread may be inside MPI now.
+            Threading::Serialized => false,
+            Threading::Single | Threading::Funneled => is_main_thread(),
+        };
+        if !environment::is_finalized()
+            && may_call()
+            && let Ok(communicator) = self.communicator.try_lock()
+        {
+            communicator.as_ref().map(|communicator| communicator.any_process().immediate_probe());
+        }
+    }
+
     fn finish(&self) {
         JOBS.lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -142,6 +164,13 @@ impl Bootstrap for Mpi {
             drop(communicator.map(std::mem::ManuallyDrop::into_inner));
         }
     }
+}
+
+fn is_main_thread() -> bool {
+    let mut is_main = 0;
+    // SAFETY: MPI is up, and any thread may ask.
+    unsafe { ffi::MPI_Is_thread_main(&raw mut is_main) };
+    is_main != 0
 }
 
 /// Handlers run in the reverse order of these calls.

@@ -57,6 +57,11 @@ impl SharedFile {
 
     /// Maps the whole file at a multiple of `align`, a power of two.
     pub(crate) fn map(self, align: usize) -> Result<Mapping> {
+        self.map_near(0, align)
+    }
+
+    /// [`Self::map`], at the address `wish` if that is free and not zero.
+    pub(crate) fn map_near(self, wish: usize, align: usize) -> Result<Mapping> {
         let len = self.len;
         let failed = |cause| Error::system(format!("map {len} bytes of shared memory"), cause);
         let reserved = len.saturating_add(align);
@@ -64,7 +69,7 @@ impl SharedFile {
         // SAFETY: the kernel picks the address, so nothing is replaced.
         let start = unsafe {
             mm::mmap_anonymous(
-                ptr::null_mut(),
+                ptr::without_provenance_mut(wish),
                 reserved,
                 ProtFlags::empty(),
                 MapFlags::PRIVATE | lazy,

@@ -69,7 +69,8 @@ impl Lock<'_> {
         let job = self.context.job();
         let ahead = Cell::new(0);
         let describe = || format!("{}{}, behind {} others", self.call, job.at(site), ahead.get());
-        let holds = |pe| self.note_of(pe).is_some();
+        // PEs outside a team have no part in its block.
+        let holds = |pe| !self.at.region.extent(pe).is_empty() && self.note_of(pe).is_some();
         job.wait(Wait { awaited: Awaited::Holder(&holds), describe: &describe }, || {
             ahead.set(ticket.ahead(&self));
             ahead.get() == 0
