@@ -275,19 +275,30 @@ impl Context {
     ) -> u128 {
         let width = atomic.scalar.size();
         let place = self.locate(call, "on", at, width, pe);
-        let off_by = (at.region.segment.bases[0].addr() + place.offset) % width;
+        self.check_word(
+            call,
+            at.region.segment.bases[0].addr() + place.offset,
+            width,
+            place.segment,
+        );
+        // SAFETY: the caller vouches for the reply.
+        unsafe { self.job.atomic(&self.lane, place, atomic, reply) }
+    }
+
+    /// Refuses an atomic on a word that is misaligned, or too wide for a GPU.
+    #[track_caller]
+    pub(crate) fn check_word(&self, call: &str, address: usize, width: usize, segment: SegmentId) {
+        let off_by = address % width;
         if off_by != 0 {
             self.job.refuse(format_args!(
                 "{call} on a misaligned word: its {width} bytes begin {off_by} past a multiple of {width}"
             ));
         }
-        if width > 8 && place.segment == SegmentId::Device {
+        if width > 8 && segment == SegmentId::Device {
             self.job.refuse(format_args!(
                 "{call} on {width} bytes of device memory, but that needs host memory"
             ));
         }
-        // SAFETY: the caller vouches for the reply.
-        unsafe { self.job.atomic(&self.lane, place, atomic, reply) }
     }
 
     /// Where `len` bytes at `at` lie on `pe`. It makes every check, and words every refusal.

@@ -10,7 +10,7 @@ compile_error!("symheap needs 64-bit, little-endian Linux");
 pub mod collective;
 mod context;
 mod error;
-mod gpu;
+pub mod gpu;
 pub mod heap;
 pub mod job;
 pub mod launch;

@@ -83,6 +83,10 @@ FORWARD(hipStreamCreateWithFlags, (CUstream *stream, unsigned flags), cuStreamCr
 FORWARD(hipStreamDestroy, (CUstream stream), cuStreamDestroy(stream))
 FORWARD(hipStreamQuery, (CUstream stream), cuStreamQuery(stream))
 FORWARD(hipStreamSynchronize, (CUstream stream), cuStreamSynchronize(stream))
+FORWARD(hipEventCreateWithFlags, (CUevent *event, unsigned flags), cuEventCreate(event, flags))
+FORWARD(hipEventRecord, (CUevent event, CUstream stream), cuEventRecord(event, stream))
+FORWARD(hipEventQuery, (CUevent event), cuEventQuery(event))
+FORWARD(hipEventDestroy, (CUevent event), cuEventDestroy(event))
 FORWARD(hipMemcpyAsync, (CUdeviceptr to, CUdeviceptr from, size_t len, unsigned kind, CUstream stream),
         kind == COPY_DEFAULT ? cuMemcpyAsync(to, from, len, stream) : INVALID)
 FORWARD(hipMemsetAsync, (CUdeviceptr at, int value, size_t len, CUstream stream),
@@ -99,6 +103,8 @@ const char *hipGetErrorString(CUresult code) {
   cuGetErrorString(code, &text);
   return text ? text : "unknown error";
 }
+
+int hipGetLastError() { return 0; }
 
 int hiprtcVersion(int *major, int *minor) { return nvrtcVersion(major, minor); }
 int hiprtcCreateProgram(nvrtcProgram *program, const char *text, const char *name, int count,

@@ -26,6 +26,9 @@ impl Team {
     pub fn access_barrier(&self, call: &'static str, blocks: u64, begins: bool) {
         let collective = if begins { Collective::BeginAccess } else { Collective::EndAccess };
         self.job().drain_all();
+        if begins {
+            self.job().drain_streams(call);
+        }
         self.begin(call, Call { detail: blocks, ..Call::of(collective) }).barrier();
     }
 
@@ -34,6 +37,7 @@ impl Team {
     #[track_caller]
     pub fn finish(&self, call: &'static str) {
         let round = self.begin(call, Call::of(Collective::Finish));
+        self.job().drain_streams(call);
         self.job().finish(|| round.barrier());
     }
 }

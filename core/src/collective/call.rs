@@ -38,6 +38,7 @@ pub(crate) enum Collective {
     Free,
     BeginAccess,
     EndAccess,
+    OpenGpu,
     Split,
     Broadcast,
     Collect,
@@ -111,7 +112,7 @@ pub(crate) fn mix(state: u64, word: u64) -> u64 {
 }
 
 #[inline]
-pub(super) fn mix_text(state: u64, text: &str) -> u64 {
+pub(crate) fn mix_text(state: u64, text: &str) -> u64 {
     let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
     text.as_bytes().chunks(8).map(word).fold(state, mix)
 }

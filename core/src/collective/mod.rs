@@ -14,12 +14,13 @@ mod collect;
 mod exchange;
 mod leaders;
 mod offer;
+mod on_cards;
 mod reduce;
 mod round;
 mod scan;
 
 pub use call::Element;
-pub(crate) use call::{Call, Collective, mix};
+pub(crate) use call::{Call, Collective, mix, mix_text};
 pub(crate) use exchange::{AllGather, Exchange};
 pub use reduce::Reduction;
 pub(crate) use round::Round;

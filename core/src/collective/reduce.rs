@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::call::mix_text;
 use super::{CHUNK, Call, Collective, Element, Round};
+use crate::gpu::Extent;
 use crate::memory::{Local, Place, copy};
 use crate::scalar::{Kernel, Operator, Scalar};
 use crate::sync::PAYLOAD;
@@ -41,6 +42,8 @@ impl Tile {
 pub struct Reduction {
     pub(super) element: Element,
     pub(super) kernel: Kernel,
+    /// What the kernel does, if it is the engine's own.
+    pub(super) arithmetic: Option<(Scalar, Operator)>,
     detail: u64,
 }
 
@@ -51,6 +54,7 @@ impl Reduction {
         Self {
             element: Element { name, size: scalar.size() },
             kernel: scalar.kernel(operator),
+            arithmetic: Some((scalar, operator)),
             detail: operator as u64,
         }
     }
@@ -59,7 +63,7 @@ impl Reduction {
     /// associative and commutative, on elements of 1 to 256 bytes.
     pub fn custom(element: Element, label: &str, kernel: Kernel) -> Self {
         assert!((1..=256).contains(&element.size));
-        Self { element, kernel, detail: mix_text(0, label) }
+        Self { element, kernel, arithmetic: None, detail: mix_text(0, label) }
     }
 
     #[inline]
@@ -131,6 +135,9 @@ impl Team {
                 round.reduce(whole.local, source, reduction, count * self.n_pes());
                 return round.node().copy(dest, whole.local.skip(self.my_pe() * part), part);
             }
+            if round.fold_on_cards(dest, source, reduction, count, Extent::Scatter) {
+                return;
+            }
             let own = round.expose(source, len, true);
             let [inputs] = round.addresses([own.place], len);
             let mut tile = Tile::new();
@@ -158,7 +165,7 @@ impl<'a> Round<'a> {
         unsafe {
             if count * size <= PAYLOAD {
                 self.combine(dest, source, count, size, reduction.kernel);
-            } else {
+            } else if !self.fold_on_cards(dest, source, reduction, count, Extent::All) {
                 self.reduce_large(dest, source, reduction, count);
             }
         }

@@ -40,7 +40,7 @@ impl Team {
     /// The bytes in `counts` (multiplied) of `size`, or a refusal if no buffer can be that long.
     #[inline]
     #[track_caller]
-    pub(super) fn bytes(&self, name: &str, size: usize, counts: [usize; 2]) -> usize {
+    pub(crate) fn bytes(&self, name: &str, size: usize, counts: [usize; 2]) -> usize {
         let bytes = counts.into_iter().try_fold(size, usize::checked_mul);
         match bytes.filter(|&bytes| isize::try_from(bytes).is_ok()) {
             Some(bytes) => bytes,

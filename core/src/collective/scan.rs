@@ -3,6 +3,7 @@
 use super::reduce::Tile;
 use super::round::Small;
 use super::{CHUNK, Collective, Reduction, Round};
+use crate::gpu::Extent;
 use crate::memory::{Local, copy};
 use crate::sync::PAYLOAD;
 use crate::team::Team;
@@ -25,8 +26,10 @@ impl Team {
     ) {
         let Reduction { element, kernel, .. } = reduction;
         let (size, len) = (element.size, self.bytes(call, element.size, [count, 1]));
-        let collective =
-            if inclusive { Collective::InclusiveScan } else { Collective::ExclusiveScan };
+        let (collective, extent) = match inclusive {
+            true => (Collective::InclusiveScan, Extent::Inclusive),
+            false => (Collective::ExclusiveScan, Extent::Exclusive),
+        };
         let round = self.begin(call, reduction.call(collective, count));
         // SAFETY: the caller vouches for the buffers, and `in_slices` for what it passes.
         unsafe {
@@ -48,7 +51,7 @@ impl Team {
                     0 => round.node().copy(dest, Local::private(Small::zeroed().as_ptr()), len),
                     members => round.fold_posts(meeting, members, dest, count, size, kernel),
                 }
-            } else {
+            } else if !round.fold_on_cards(dest, source, reduction, count, extent) {
                 let (mut first, mut second) = (Tile::new(), Tile::new());
                 let (mut before, mut after) = (first.ptr(), second.ptr());
                 let work = |inputs: &[*mut u8], outputs: &[*mut u8], offset, count| {

@@ -112,12 +112,13 @@ struct Fold {
 
 // Thread `i` waits for word `i`.
 struct Watch {
-  u64 value, cmp;
+  u64 cmp;
   const u64 *words[MAX_SEATS];
+  u64 values[MAX_SEATS];
 };
 
 extern "C" __global__ void watch(Watch watch) {
-  await_word<Number<Kind::Unsigned, 8>>(watch.words[threadIdx.x], Cmp(watch.cmp), watch.value);
+  await_word<Number<Kind::Unsigned, 8>>(watch.words[threadIdx.x], Cmp(watch.cmp), watch.values[threadIdx.x]);
 }
 
 #define COPY(unit) \

@@ -22,8 +22,16 @@ macro_rules! headers {
 }
 
 /// The name and text of each hand-written header of the device library.
-pub const HEADERS: &[(&str, &str)] =
-    headers!["platform.hpp", "number.hpp", "atomic.hpp", "fold.hpp"];
+pub const HEADERS: &[(&str, &str)] = headers![
+    "platform.hpp",
+    "number.hpp",
+    "atomic.hpp",
+    "fold.hpp",
+    "group.hpp",
+    "state.hpp",
+    "one_sided.hpp",
+    "collective.hpp"
+];
 
 const WIDTHS: [u8; 5] = [1, 2, 4, 8, 16];
 
@@ -157,4 +165,23 @@ pub(super) struct Update {
     pub(super) compare: u64,
     pub(super) primitive: u32,
     pub(super) operator: u32,
+}
+
+#[repr(C)]
+pub(super) struct Fold {
+    pub(super) size: usize,
+    pub(super) begin: usize,
+    pub(super) end: usize,
+    pub(super) addresses: usize,
+    pub(super) operator: u32,
+    pub(super) extent: u32,
+    pub(super) sources: [*const u8; MAX_SEATS],
+    pub(super) destinations: [*mut u8; MAX_SEATS],
+}
+
+#[repr(C)]
+pub(super) struct Watch {
+    pub(super) cmp: u64,
+    pub(super) words: [*const u8; MAX_SEATS],
+    pub(super) values: [u64; MAX_SEATS],
 }

@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::ptr;
 
 use super::Card;
-use super::kernels::{Kernel, Pair, Step, Update, Walk};
+use super::kernels::{Kernel, MAX_SEATS, Pair, Step, Update, Walk, Watch};
 use super::runtime::{Handle, Shape, WordOp};
 use crate::Result;
 use crate::memory::{Action, Atomic, AtomicOp, MAX_DIMS, Pattern};
+use crate::scalar::Cmp;
 
 /// Threads in a workgroup: a multiple of every wave's width.
 const GROUP: usize = 256;
@@ -97,7 +98,12 @@ pub(super) fn as_write(word: *mut u8, atomic: Atomic) -> Option<WordOp> {
 
 impl Lane<'_> {
     /// Launches one of the engine's kernels with `threads` threads, or as many as make sense.
-    unsafe fn launch<T>(self, kernel: Kernel, threads: usize, argument: &T) -> Result<()> {
+    pub(super) unsafe fn launch<T>(
+        self,
+        kernel: Kernel,
+        threads: usize,
+        argument: &T,
+    ) -> Result<()> {
         let groups = threads.div_ceil(GROUP).min(MAX_GROUPS) as u32;
         let shape = Shape {
             grid: [groups, 1, 1],
@@ -114,6 +120,32 @@ impl Lane<'_> {
     pub(super) unsafe fn word_ops(self, ops: &[WordOp]) -> Result<()> {
         // SAFETY: the caller vouches for the words.
         unsafe { self.card.runtime.word_ops(self.stream, ops) }
+    }
+
+    /// Writes a word if there is a `signal`, and then holds the stream until each of `awaited`
+    /// compares so with its value. A kernel polls where the stream cannot.
+    pub(super) unsafe fn signal_and_wait(
+        self,
+        signal: Option<(*mut u8, u64)>,
+        cmp: Cmp,
+        awaited: &[(*mut u8, u64)],
+    ) -> Result<()> {
+        let mut ops: Vec<_> =
+            signal.iter().map(|&(word, value)| WordOp::Write64(word, value)).collect();
+        if awaited.iter().all(|&(_, value)| self.card.runtime.can_wait(cmp, value)) {
+            ops.extend(awaited.iter().map(|&(word, value)| WordOp::Wait(word, cmp, value)));
+            // SAFETY: the caller vouches for the words.
+            return unsafe { self.word_ops(&ops) };
+        }
+        let mut watch =
+            Watch { cmp: cmp as u64, words: [ptr::null(); MAX_SEATS], values: [0; MAX_SEATS] };
+        for (index, &(word, value)) in awaited.iter().enumerate() {
+            (watch.words[index], watch.values[index]) = (word, value);
+        }
+        // SAFETY: the caller vouches for the words.
+        unsafe {
+            self.word_ops(&ops).and_then(|()| self.launch(Kernel::Watch, awaited.len(), &watch))
+        }
     }
 
     pub(super) unsafe fn zero(self, at: *mut u8, len: usize) -> Result<()> {

@@ -119,6 +119,11 @@ impl Gpu {
     pub(crate) fn allocate(self: &Arc<Self>, len: usize) -> Result<DeviceMemory> {
         // Loading code later could wait for a stream that waits for a peer.
         self.card.kernels()?;
+        self.reserve(len)
+    }
+
+    /// Memory that no kernel of the engine works on.
+    pub(super) fn reserve(self: &Arc<Self>, len: usize) -> Result<DeviceMemory> {
         let rounded = len.max(1).checked_next_multiple_of(LARGE_PAGE).unwrap_or(len);
         let base = (self.card.runtime.allocate(rounded))
             .map_err(|cause| refused(format!("allocate {len} bytes of device memory"), &cause))?;

@@ -1,15 +1,27 @@
 //! The GPU, as the rest of the engine sees it.
 //!
 //! What the host issues on device memory goes through one stream of the engine's own, the
-//! [`queue`]. Processes that share a card take turns to run kernels, at some hundred microseconds
-//! a turn, so single words and completion use the stream's own writes, which need no turn.
+//! queue. Processes that share a card take turns to run kernels, at some hundred microseconds
+//! a turn, so single words, completion and barriers use the streams' own writes and waits, which
+//! need no turn.
+//!
+//! A user's [`Stream`] carries the same work, and a [`Module`] holds a user's kernels, which find
+//! the job through the device library in `include/`.
 
+mod beacon;
+mod collective;
 mod compile;
+mod fold;
 mod kernels;
 mod lane;
+mod link;
 mod memory;
+mod module;
 mod queue;
 mod runtime;
+mod state;
+mod stream;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -18,10 +30,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+pub(crate) use beacon::{Beacon, Beacons};
+pub use collective::Movement;
+pub use fold::Extent;
+pub(crate) use fold::Folding;
+pub use kernels::HEADERS;
 use kernels::Kernels;
+pub(crate) use link::Link;
 pub(crate) use memory::{DeviceMemory, IpcHandle};
+pub use module::{Function, Module, compile_for};
 use queue::Queue;
-use runtime::Runtime;
+pub use runtime::Shape;
+use runtime::{Handle, Runtime};
+pub use state::{FindState, add_kernels, remove_kernels};
+pub use stream::Stream;
 
 use crate::Result;
 use crate::memory::{Atomic, Transfer};
@@ -42,6 +64,17 @@ struct Card {
     pins: memory::Pins,
 }
 
+impl Card {
+    /// # Safety
+    /// `stream` must be live.
+    unsafe fn is_idle(&self, stream: Handle) -> Result<bool> {
+        // SAFETY: the caller vouches for the stream. Synchronising prints a failed kernel's words.
+        unsafe {
+            self.runtime.is_idle(stream).inspect_err(|_| _ = self.runtime.synchronize(stream))
+        }
+    }
+}
+
 impl Drop for Card {
     fn drop(&mut self) {
         // SAFETY: whatever could launch a kernel holds the card.
@@ -54,9 +87,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Gpu {
+    /// Whether this build has a GPU back end.
+    pub(crate) const IS_BUILT: bool = !runtime::BACK_ENDS.is_empty();
+
     /// Refuses if this build has no GPU back end.
     pub(crate) fn check_built() -> Result<()> {
-        runtime::chosen("").map(drop)
+        runtime::built().map(drop)
     }
 
     /// Opens the card that the application has chosen or, failing that, the one for `seat`.

@@ -13,7 +13,7 @@ use super::lane::{Lane, as_write};
 use super::memory::Pinned;
 use super::runtime::{Handle, WordOp};
 use crate::Result;
-use crate::memory::Atomic;
+use crate::memory::{Atomic, AtomicOp};
 
 /// The most bytes that one [`Queue::stage`] gives.
 pub(super) const CHUNK: usize = 1 << 20;
@@ -113,13 +113,8 @@ impl Queue {
         while self.seen < ticket {
             polls += 1;
             if polls % POLLS == 0 {
-                // SAFETY: the stream is live. Synchronising prints what a failed kernel has said.
-                unsafe {
-                    let runtime = &self.card.runtime;
-                    runtime
-                        .is_idle(self.stream)
-                        .inspect_err(|_| _ = runtime.synchronize(self.stream))?;
-                }
+                // SAFETY: the stream is live.
+                unsafe { self.card.is_idle(self.stream)? };
                 std::thread::yield_now();
             }
             std::hint::spin_loop();
@@ -169,7 +164,13 @@ impl Queue {
         let (old, mut bits) = (self.pinned.on_card(OLD_BITS), [0; 16]);
         // SAFETY: the caller vouches for the word, and the old bits are there once the ticket is.
         unsafe {
-            self.with_ticket(|lane, done, ticket| lane.atomic(word, atomic, old, (done, ticket)))?;
+            if atomic.op == AtomicOp::Fetch && self.card.runtime.reads_words_whole() {
+                self.lane().copy(old, word, atomic.scalar.size())?;
+            } else {
+                self.with_ticket(|lane, done, ticket| {
+                    lane.atomic(word, atomic, old, (done, ticket))
+                })?;
+            }
             self.drain()?;
             self.pinned.on_host(OLD_BITS).copy_to(bits.as_mut_ptr(), atomic.scalar.size());
         }

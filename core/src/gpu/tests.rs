@@ -20,20 +20,10 @@ const LEN: usize = 12 << 20;
 fn kernels_compile_without_a_card() {
     let targets = [("cuda", "sm_90"), ("hip", "gfx90a"), ("hip", "gfx942")];
     for (back_end, architecture) in targets {
-        let compile = runtime::chosen(back_end).unwrap()[0].compile;
+        let compile = runtime::named(back_end).unwrap().compile;
         let image = with_source(|source| compile(source, architecture)).unwrap();
         assert!(image.starts_with(b"\x7fELF"), "{architecture}");
     }
-}
-
-#[test]
-fn an_unknown_back_end_is_refused() {
-    let message = runtime::chosen("metal").map(drop).unwrap_err().to_string();
-    let expected = match runtime::BACK_ENDS {
-        [] => "this build has no GPU support: enable symheap's feature `cuda` or `hip`",
-        _ => "SYMHEAP_GPU is \"metal\", but this build has ",
-    };
-    assert!(message.starts_with(expected), "{message}");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -89,6 +89,12 @@ fn overlaps_itself(route: Route) -> bool {
     matches!(route.pattern, Pattern::Run(len) if route.to.ptr.addr().abs_diff(route.from.ptr.addr()) < len)
 }
 
+/// Whether the route copies one word that is aligned at `end`.
+fn is_word(route: Route, end: End) -> bool {
+    matches!((route.action, route.pattern), (Action::Put | Action::Get, Pattern::Run(len @ (1 | 2 | 4 | 8)))
+        if end.ptr.addr().is_multiple_of(len))
+}
+
 /// A packed end for which byte `start` of the transfer lies in `staged`.
 fn packed(staged: Staged, start: usize) -> End {
     End { ptr: staged.on_card.wrapping_sub(start), spacing: Spacing::Packed }
@@ -146,9 +152,7 @@ fn each_stretch(
 /// From host memory to the card. The source is free on return.
 unsafe fn upload(queue: &mut Queue, route: Route) -> Result<()> {
     let (len, chunk) = (route.pattern.bytes(), chunk_len(route.pattern));
-    if let (Action::Put | Action::Get, Pattern::Run(1 | 2 | 4 | 8)) = (route.action, route.pattern)
-        && route.to.ptr.addr().is_multiple_of(len)
-    {
+    if is_word(route, route.to) {
         let mut set = Atomic::new(AtomicOp::Set, Scalar::unsigned(len as u8), 0);
         // SAFETY: the caller vouches for both ends.
         return unsafe {
@@ -174,6 +178,16 @@ unsafe fn upload(queue: &mut Queue, route: Route) -> Result<()> {
 
 /// From the card to host memory, complete on return.
 unsafe fn download(queue: &mut Queue, route: Route) -> Result<()> {
+    if is_word(route, route.from) {
+        let len = route.pattern.bytes();
+        let fetch = Atomic::new(AtomicOp::Fetch, Scalar::unsigned(len as u8), 0);
+        // SAFETY: the caller vouches for both ends.
+        unsafe {
+            let bits = queue.fetch(route.from.ptr, fetch)?;
+            copy::store(route.to.ptr, (&raw const bits).cast(), len);
+        }
+        return Ok(());
+    }
     let mut chunks = ranges(route.pattern.bytes(), chunk_len(route.pattern));
     let mut request = |queue: &mut Queue| -> Result<_> {
         let Some(range) = chunks.next() else { return Ok(None) };

@@ -14,7 +14,7 @@ use holes::Holes;
 pub(crate) use pool::{Lease, Pool};
 pub(crate) use segments::{host_segment, unavailable};
 pub use symmetric::Block;
-pub(crate) use symmetric::Heaps;
+pub(crate) use symmetric::{BlockKey, Heaps};
 pub use uneven::UnevenBlock;
 
 use crate::collective::Element;

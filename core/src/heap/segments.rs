@@ -53,7 +53,9 @@ pub(super) fn gpu_segment(
 ) -> Result<Segment> {
     let size = size.unwrap_or(GPU_DEFAULT_SIZE).max(1).next_multiple_of(GPU_PAGE);
     let make = if kind == HeapKind::Pinned { pinned } else { device };
-    make(exchange, node, size).map_err(|error| unavailable(kind, &error))
+    node.link_cards(exchange)
+        .and_then(|_| make(exchange, node, size))
+        .map_err(|error| unavailable(kind, &error))
 }
 
 pub(crate) fn unavailable(kind: HeapKind, cause: &Error) -> Error {

@@ -18,7 +18,7 @@ use crate::team::Team;
 use crate::{Error, ErrorKind, Result};
 
 /// A block's heap, start and end.
-type Key = [usize; 3];
+pub(crate) type BlockKey = [usize; 3];
 
 pub(crate) struct Heaps {
     /// The size that the program or its environment asked for.
@@ -26,14 +26,14 @@ pub(crate) struct Heaps {
     /// Locked only inside collectives on the world.
     shared: Mutex<Shared>,
     /// Blocks that this PE has dropped, and not yet told the others of.
-    retired: Mutex<Vec<Key>>,
+    retired: Mutex<Vec<BlockKey>>,
 }
 
 #[derive(Default)]
 struct Shared {
     holes: [Option<Holes>; HeapKind::ALL.len()],
     /// How many PEs have retired each block that not all have.
-    votes: HashMap<Key, usize>,
+    votes: HashMap<BlockKey, usize>,
 }
 
 impl Heaps {
@@ -85,7 +85,7 @@ impl Block {
         Arc::ptr_eq(&self.job, team.job()) && team.n_pes() == self.job.placement().n_pes()
     }
 
-    fn key(&self) -> Key {
+    fn key(&self) -> BlockKey {
         [self.kind as usize, self.range.start, self.range.end]
     }
 }
@@ -112,7 +112,8 @@ impl Team {
         let round = self.begin(call, Call::of(Collective::Allocate));
         let job = self.job();
         let kind = request.kind.or(job.chosen_heap()).unwrap_or_default();
-        let mut retired = std::mem::take(&mut *lock(&job.heaps.retired));
+        let dropped = std::mem::take(&mut *lock(&job.heaps.retired));
+        let mut retired = job.past_streams(dropped);
         retired.sort_unstable();
         // No operation of this PE may still be on its way to a block that it calls retired.
         job.drain_all();
@@ -181,6 +182,7 @@ impl Team {
                 let region =
                     job.node.add(segments::gpu_segment(round, &job.node, kind, job.heaps.size)?);
                 job.debug(format_args!("made the {kind} heap, of {} bytes", region.segment.size));
+                job.node.expect(job.node.publish());
                 // Requests from other nodes must find the segment here.
                 round.barrier();
                 region
@@ -197,14 +199,14 @@ impl Team {
 }
 
 /// Tallies what each PE has newly `retired`, and gives the blocks that now all have.
-fn count_votes(round: &Round, job: &Job, retired: &[Key]) -> Vec<Key> {
+fn count_votes(round: &Round, job: &Job, retired: &[BlockKey]) -> Vec<BlockKey> {
     let lists = round.gather_varying(bytemuck::cast_slice(retired));
     let votes = &mut lock(&job.heaps.shared).votes;
     let keys = lists
         .iter()
-        .flat_map(|list| list.chunks(size_of::<Key>()))
+        .flat_map(|list| list.chunks(size_of::<BlockKey>()))
         .map(bytemuck::pod_read_unaligned);
-    keys.filter(|key: &Key| {
+    keys.filter(|key: &BlockKey| {
         let count = votes.entry(*key).or_default();
         *count += 1;
         *count == lists.len() && votes.remove(key).is_some()
@@ -212,7 +214,7 @@ fn count_votes(round: &Round, job: &Job, retired: &[Key]) -> Vec<Key> {
     .collect()
 }
 
-fn release(job: &Job, [kind, start, end]: Key) {
+fn release(job: &Job, [kind, start, end]: BlockKey) {
     if let (Some(holes), Some(region)) =
         (&mut lock(&job.heaps.shared).holes[kind], job.region(HeapKind::ALL[kind].segment()))
     {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Board, Placement, Status};
 use crate::Result;
-use crate::gpu::Gpu;
+use crate::gpu::{Beacons, Gpu, Link};
 use crate::memory::{Region, Segment, SegmentId};
 use crate::sync::Pace;
 
@@ -17,6 +17,8 @@ pub(crate) struct Node {
     pub(crate) board: Board,
     pub(crate) pace: Pace,
     pub(crate) gpu: OnceLock<Arc<Gpu>>,
+    pub(crate) link: OnceLock<Link>,
+    pub(crate) beacons: Beacons,
     regions: [OnceLock<Arc<Region>>; SegmentId::ALL.len()],
     /// Ends this process and has the launcher end the others.
     abort: fn(u8) -> !,
@@ -26,8 +28,8 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn new(placement: Placement, board: Board, pace: Pace, abort: fn(u8) -> !) -> Self {
         let (placement, pid) = (Arc::new(placement), std::process::id());
-        let (gpu, regions) = Default::default();
-        let node = Self { placement, board, pace, gpu, regions, abort, pid };
+        let (gpu, link, beacons, regions) = Default::default();
+        let node = Self { placement, board, pace, gpu, link, beacons, regions, abort, pid };
         node.add(node.board.segment());
         node
     }

@@ -43,6 +43,11 @@ const HEAP_SIZE: Variable = Variable {
     default: "the node's memory divided among its PEs; 1G for pinned and device",
     help: "Size of each heap on each PE, in bytes or with k, m, g or t (powers of 1024), up to 16t",
 };
+pub(crate) const GPU: Variable = Variable {
+    names: &["SYMHEAP_GPU"],
+    default: "the first that has a card",
+    help: "Which back end a build with both uses: cuda or hip",
+};
 const STALL_SECONDS: Variable = Variable {
     names: &["SYMHEAP_STALL_SECONDS"],
     default: "60",
@@ -71,7 +76,7 @@ const DEBUG: Variable = Variable {
 
 /// Every variable that symheap reads.
 pub const VARIABLES: &[Variable] =
-    &[PES, HEAP, HEAP_SIZE, STALL_SECONDS, BIND, VERSION, INFO, DEBUG];
+    &[PES, HEAP, HEAP_SIZE, GPU, STALL_SECONDS, BIND, VERSION, INFO, DEBUG];
 
 impl Variable {
     fn raw(&self) -> impl Iterator<Item = (&'static str, String)> {

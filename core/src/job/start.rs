@@ -159,7 +159,7 @@ fn greet(
     settings: &Settings,
     bootstrap: &dyn Bootstrap,
 ) -> Result<(Placement, Pace, usize)> {
-    let build = (env!("CARGO_PKG_VERSION"), options.spec);
+    let build = (env!("CARGO_PKG_VERSION"), options.spec, Gpu::IS_BUILT);
     let mut hello = Hello {
         build: BuildHasherDefault::<DefaultHasher>::new().hash_one(build),
         node: bootstrap.node(),

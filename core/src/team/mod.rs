@@ -7,9 +7,10 @@ use std::cell::UnsafeCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::Result;
+use crate::gpu::Beacon;
 use crate::job::{Job, Teams};
 use crate::memory::{Place, SegmentId};
 use crate::sync::{Mailbox, Payload};
@@ -23,6 +24,7 @@ const MOST_FLAT: usize = 8;
 pub(crate) struct Desk {
     pub(crate) mailbox: Mailbox<UnsafeCell<Payload>>,
     dropped: AtomicBool,
+    pub(crate) beacon: Beacon,
 }
 
 impl Desk {
@@ -76,6 +78,8 @@ pub struct Team {
     /// Meetings so far. Only the thread that is inside a collective uses it.
     pub(crate) meetings: AtomicU64,
     pub(crate) lane: Lane,
+    /// The handle that a C program passes to its kernels for this team, or zero.
+    pub(crate) name_in_kernels: AtomicUsize,
 }
 
 // SAFETY: the pointers lead to desks, which other processes share too.
@@ -102,10 +106,22 @@ impl Team {
     }
 
     fn new_desk(job: &Job) -> Result<usize> {
-        job.scratch.take_shared(job, size_of::<Desk>(), align_of::<Desk>())
+        let desk = job.scratch.take_shared(job, size_of::<Desk>(), align_of::<Desk>())?;
+        job.node.light(&Self::own_desk(job, desk).beacon);
+        Ok(desk)
+    }
+
+    fn own_desk(job: &Job, desk: usize) -> &Desk {
+        // SAFETY: the offset is that of a desk, which began as zeroes and is not yet freed.
+        unsafe { &*job.scratch.region.own().0.add(desk).cast() }
+    }
+
+    pub(crate) fn beacon(&self) -> &Beacon {
+        &self.neighbours[self.seat].desk().beacon
     }
 
     fn free_desk(job: &Job, desk: usize) {
+        job.node.put_out(&Self::own_desk(job, desk).beacon);
         job.scratch.free(desk..desk + size_of::<Desk>());
     }
 
@@ -137,7 +153,7 @@ impl Team {
             Spread { node_of: node_of.collect(), leaders: leaders.into() }
         });
         let pes = members.iter().map(|&(pe, _)| pe);
-        Arc::new(Self {
+        let team = Arc::new(Self {
             job: job.clone(),
             id,
             pes: pes.clone().ne(0..placement.n_pes()).then(|| pes.map(|pe| pe as u32).collect()),
@@ -150,7 +166,10 @@ impl Team {
             busy: false.into(),
             meetings: 0.into(),
             lane: Lane::default(),
-        })
+            name_in_kernels: 0.into(),
+        });
+        job.node.enrol(&team);
+        team
     }
 
     /// The job.
@@ -219,6 +238,7 @@ impl Team {
 
 impl Drop for Team {
     fn drop(&mut self) {
+        self.job.node.put_out(self.beacon());
         // Pairs with the acquire in `Desk::is_dropped`.
         self.neighbours[self.seat].desk().dropped.store(true, Release);
         let desk = |Place { pe, offset, .. }| (pe, offset..offset + size_of::<Desk>());

@@ -9,7 +9,7 @@ use cudarc::driver::sys::{CUstreamBatchMemOpType as OpType, CUstreamWaitValue_fl
 use cudarc::nvrtc::sys as nvrtc;
 
 use super::rtc::Compiler;
-use super::{BackEnd, Handle, IpcHandle, Runtime, Shape, Source, WordOp, failure};
+use super::{BackEnd, Handle, IpcHandle, Reach, Runtime, Shape, Source, WordOp, failure};
 use crate::Result;
 use crate::scalar::Cmp;
 
@@ -47,6 +47,14 @@ fn check(function: &str, code: CUresult) -> Result<()> {
         if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
     };
     Err(failure(format!("{function}: {} ({code:?})", text.to_string_lossy())))
+}
+
+fn is_ready(function: &str, code: CUresult) -> Result<bool> {
+    if code == CUresult::CUDA_ERROR_NOT_READY {
+        Ok(false)
+    } else {
+        check(function, code).map(|()| true)
+    }
 }
 
 /// What a call writes through its first argument.
@@ -208,16 +216,23 @@ impl Runtime for Cuda {
         unsafe { call!(self, cuMemHostUnregister(base.cast())) }
     }
 
-    fn address_on_card(&self, ptr: *mut u8) -> Option<*mut u8> {
-        let mut attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+    fn reach(&self, ptr: *mut u8) -> Option<Reach> {
+        use sys::CUpointer_attribute::{
+            CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        };
+        let (mut on_card, mut kind): (CUdeviceptr, u32) = (0, 0);
+        let mut which = [CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_MEMORY_TYPE];
+        let mut out = [(&raw mut on_card).cast(), (&raw mut kind).cast()];
         // Unlike its singular form, this call takes ordinary host memory without an error.
-        let found = output(|mut out: *mut CUdeviceptr| unsafe {
+        unsafe {
             call!(
                 self,
-                cuPointerGetAttributes(1, &mut attribute, (&raw mut out).cast(), address(ptr))
+                cuPointerGetAttributes(2, which.as_mut_ptr(), out.as_mut_ptr(), address(ptr))
             )
-        });
-        found.ok().filter(|&address| address != 0).map(pointer)
+            .ok()?
+        };
+        let on_device = kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32;
+        (kind != 0 && on_card != 0).then(|| Reach { ptr: pointer(on_card), on_device })
     }
 
     fn target(&self) -> Result<String> {
@@ -263,14 +278,30 @@ impl Runtime for Cuda {
     }
 
     unsafe fn is_idle(&self, stream: Handle) -> Result<bool> {
-        self.within(|| match unsafe { sys::cuStreamQuery(stream.0.cast()) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            code => check("cuStreamQuery", code).map(|()| true),
-        })
+        self.within(|| is_ready("cuStreamQuery", unsafe { sys::cuStreamQuery(stream.0.cast()) }))
     }
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
         unsafe { call!(self, cuStreamSynchronize(stream.0.cast())) }
+    }
+
+    unsafe fn mark(&self, stream: Handle) -> Result<Handle> {
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+        let event = output(|out| unsafe { call!(self, cuEventCreate(out, flags)) })?;
+        unsafe { call!(self, cuEventRecord(event, stream.0.cast())) }.map(|()| Handle(event.cast()))
+    }
+
+    unsafe fn has_passed(&self, mark: Handle) -> Result<bool> {
+        self.within(|| is_ready("cuEventQuery", unsafe { sys::cuEventQuery(mark.0.cast()) }))
+    }
+
+    unsafe fn destroy_mark(&self, mark: Handle) -> Result<()> {
+        unsafe { call!(self, cuEventDestroy_v2(mark.0.cast())) }
+    }
+
+    /// NVIDIA does not document it. The copy engine reads whole sectors, and a test watches for it.
+    fn reads_words_whole(&self) -> bool {
+        true
     }
 
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {

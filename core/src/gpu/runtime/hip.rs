@@ -11,7 +11,7 @@ use hip_sys::hiprt::{self as sys, hipError_t};
 use libloading::Library;
 
 use super::rtc::Compiler;
-use super::{BackEnd, Handle, IpcHandle, Runtime, Shape, Source, WordOp, failure};
+use super::{BackEnd, Handle, IpcHandle, Reach, Runtime, Shape, Source, WordOp, failure};
 use crate::Result;
 use crate::scalar::Cmp;
 
@@ -31,15 +31,18 @@ trait Coded {
 }
 
 macro_rules! coded {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        impl<$first, $($rest),*> Coded for unsafe extern "C" fn($first, $($rest),*) -> hipError_t {
-            type Function = unsafe extern "C" fn($first, $($rest),*) -> c_int;
+    (@for $($parameter:ident)*) => {
+        impl<$($parameter),*> Coded for unsafe extern "C" fn($($parameter),*) -> hipError_t {
+            type Function = unsafe extern "C" fn($($parameter),*) -> c_int;
             fn coded(self) -> Self::Function {
                 // SAFETY: the enumeration is an `int` in C.
                 unsafe { transmute::<Self, Self::Function>(self) }
             }
         }
+    };
+    () => { coded!(@for); };
+    ($first:ident $($rest:ident)*) => {
+        coded!(@for $first $($rest)*);
         coded!($($rest)*);
     };
 }
@@ -76,6 +79,10 @@ fn check(function: &str, code: c_int) -> Result<()> {
         ))
     };
     Err(failure(format!("{function}: {} (HIP error {code})", text.to_string_lossy())))
+}
+
+fn is_ready(function: &str, code: c_int) -> Result<bool> {
+    if code == NOT_READY { Ok(false) } else { check(function, code).map(|()| true) }
 }
 
 /// What a call writes through its first argument.
@@ -186,12 +193,22 @@ impl Runtime for Hip {
         unsafe { call!(self, hipHostUnregister(base.cast())) }
     }
 
-    fn address_on_card(&self, ptr: *mut u8) -> Option<*mut u8> {
-        let attribute = sys::hipPointer_attribute::HIP_POINTER_ATTRIBUTE_DEVICE_POINTER;
-        let found = output(|out: *mut *mut u8| unsafe {
-            call!(self, hipPointerGetAttribute(out.cast(), attribute, ptr.cast()))
-        });
-        found.ok().filter(|address| !address.is_null())
+    fn reach(&self, ptr: *mut u8) -> Option<Reach> {
+        use sys::hipPointer_attribute::{
+            HIP_POINTER_ATTRIBUTE_DEVICE_POINTER, HIP_POINTER_ATTRIBUTE_HOST_POINTER,
+        };
+        let address = |which| {
+            let found = output(|out: *mut *mut u8| unsafe {
+                call!(self, hipPointerGetAttribute(out.cast(), which, ptr.cast()))
+            });
+            // The application must not take this failure for one of its own.
+            found
+                .inspect_err(|_| _ = unsafe { code!(hipGetLastError()) })
+                .ok()
+                .filter(|found| !found.is_null())
+        };
+        let ptr = address(HIP_POINTER_ATTRIBUTE_DEVICE_POINTER)?;
+        Some(Reach { ptr, on_device: address(HIP_POINTER_ATTRIBUTE_HOST_POINTER).is_none() })
     }
 
     fn target(&self) -> Result<String> {
@@ -248,14 +265,32 @@ impl Runtime for Hip {
     }
 
     unsafe fn is_idle(&self, stream: Handle) -> Result<bool> {
-        self.within(|| match unsafe { code!(hipStreamQuery(stream.0.cast())) } {
-            NOT_READY => Ok(false),
-            code => check("hipStreamQuery", code).map(|()| true),
+        self.within(|| {
+            is_ready("hipStreamQuery", unsafe { code!(hipStreamQuery(stream.0.cast())) })
         })
     }
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
         unsafe { call!(self, hipStreamSynchronize(stream.0.cast())) }
+    }
+
+    unsafe fn mark(&self, stream: Handle) -> Result<Handle> {
+        let flags = sys::hipEventDisableTiming;
+        let event = output(|out| unsafe { call!(self, hipEventCreateWithFlags(out, flags)) })?;
+        unsafe { call!(self, hipEventRecord(event, stream.0.cast())) }
+            .map(|()| Handle(event.cast()))
+    }
+
+    unsafe fn has_passed(&self, mark: Handle) -> Result<bool> {
+        self.within(|| is_ready("hipEventQuery", unsafe { code!(hipEventQuery(mark.0.cast())) }))
+    }
+
+    unsafe fn destroy_mark(&self, mark: Handle) -> Result<()> {
+        unsafe { call!(self, hipEventDestroy(mark.0.cast())) }
+    }
+
+    fn reads_words_whole(&self) -> bool {
+        false
     }
 
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {

@@ -11,7 +11,7 @@ use std::ffi::{CStr, c_void};
 
 use super::IpcHandle;
 use crate::scalar::Cmp;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, job};
 
 /// The back ends of this build, in the order in which they are tried.
 pub(super) const BACK_ENDS: &[BackEnd] = &[
@@ -32,9 +32,10 @@ pub(super) struct BackEnd {
 
 /// Opens a card of the back end that `SYMHEAP_GPU` names, or of the first that has one.
 pub(super) fn open(seat: usize) -> Result<Box<dyn Runtime>> {
-    let wanted = std::env::var_os("SYMHEAP_GPU").unwrap_or_default();
+    let all = built()?;
+    let wanted = job::GPU.read(named)?;
     let mut reasons = Vec::new();
-    for back_end in chosen(wanted.to_string_lossy().trim())? {
+    for back_end in wanted.map_or(all, std::slice::from_ref) {
         match (back_end.open)(seat) {
             Ok(runtime) => return Ok(runtime),
             Err(reason) => reasons.push(reason.to_string()),
@@ -43,27 +44,23 @@ pub(super) fn open(seat: usize) -> Result<Box<dyn Runtime>> {
     Err(failure(format!("there is no usable GPU: {}", reasons.join("; "))))
 }
 
-/// The back end called `name`, or all of them if that is empty.
-pub(super) fn chosen(name: &str) -> Result<Vec<&'static BackEnd>> {
-    let matches = |back_end: &&BackEnd| name.is_empty() || back_end.name.eq_ignore_ascii_case(name);
-    let found: Vec<_> = BACK_ENDS.iter().filter(matches).collect();
-    if BACK_ENDS.is_empty() {
-        Err(failure("this build has no GPU support: enable symheap's feature `cuda` or `hip`"))
-    } else if found.is_empty() {
-        let built: Vec<_> = BACK_ENDS.iter().map(|back_end| back_end.name).collect();
-        let message =
-            format!("SYMHEAP_GPU is {name:?}, but this build has {}", built.join(" and "));
-        Err(Error::new(ErrorKind::Invalid, message))
-    } else {
-        Ok(found)
-    }
+/// The back ends, of which there must be one.
+pub(super) fn built() -> Result<&'static [BackEnd]> {
+    let none = "this build has no GPU support: enable symheap's feature `cuda` or `hip`";
+    if BACK_ENDS.is_empty() { Err(failure(none)) } else { Ok(BACK_ENDS) }
+}
+
+/// The back end called `name`, or else the names that there are.
+pub(super) fn named(name: &str) -> Result<&'static BackEnd, String> {
+    let names = || BACK_ENDS.iter().map(|back_end| back_end.name).collect::<Vec<_>>().join(" or ");
+    BACK_ENDS.iter().find(|back_end| back_end.name == name).ok_or_else(names)
 }
 
 pub(super) fn failure(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Gpu, message)
 }
 
-/// A stream, module or kernel of the runtime.
+/// A stream, event, module or kernel of the runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Handle(pub(crate) *mut c_void);
 
@@ -105,6 +102,14 @@ pub(super) enum WordOp {
     Wait(*mut u8, Cmp, u64),
 }
 
+/// Memory that a card can use.
+pub(super) struct Reach {
+    /// Its address on the card.
+    pub(super) ptr: *mut u8,
+    /// Whether the host cannot use it.
+    pub(super) on_device: bool,
+}
+
 /// One card. Any thread may call, whatever its current device, and finds that unchanged.
 ///
 /// The unsafe methods need live handles of this runtime, and addresses that the card can use for
@@ -123,8 +128,8 @@ pub(super) trait Runtime: Send + Sync {
     /// Pins host memory, and gives its address on the card.
     unsafe fn register(&self, base: *mut u8, len: usize) -> Result<*mut u8>;
     unsafe fn unregister(&self, base: *mut u8) -> Result<()>;
-    /// The address by which the card reaches `ptr`, unless that is ordinary host memory.
-    fn address_on_card(&self, ptr: *mut u8) -> Option<*mut u8>;
+    /// How the card reaches `ptr`, unless that is ordinary host memory.
+    fn reach(&self, ptr: *mut u8) -> Option<Reach>;
 
     /// All that decides what [`Self::compile`] makes of a source.
     fn target(&self) -> Result<String>;
@@ -141,6 +146,14 @@ pub(super) trait Runtime: Send + Sync {
     unsafe fn is_idle(&self, stream: Handle) -> Result<bool>;
     unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
 
+    /// An event at the end of what the stream now holds.
+    unsafe fn mark(&self, stream: Handle) -> Result<Handle>;
+    unsafe fn has_passed(&self, mark: Handle) -> Result<bool>;
+    unsafe fn destroy_mark(&self, mark: Handle) -> Result<()>;
+
+    /// Whether a [`Self::copy`] to the host reads an aligned word at once. It needs no turn on a
+    /// shared card, as a kernel would.
+    fn reads_words_whole(&self) -> bool;
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()>;
     unsafe fn zero(&self, stream: Handle, at: *mut u8, len: usize) -> Result<()>;
     unsafe fn launch(
