@@ -1,0 +1,101 @@
+//! YAML as a tree whose nodes know their lines. Repeated keys are kept, for the reader to report.
+
+use std::fmt;
+
+use serde_core::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+use serde_saphyr::options::DuplicateKeyPolicy;
+
+/// Far more than any real spec; it keeps a wrong path from stalling the compiler.
+const MOST_BYTES: usize = 1 << 20;
+
+pub(crate) struct Node {
+    pub(crate) line: u64,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Content {
+    Empty,
+    /// Any scalar, numbers and booleans included.
+    Text(String),
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+/// The tree, or the line and the nature of the first error of syntax.
+pub(crate) fn parse(text: &[u8]) -> Result<Node, (u64, String)> {
+    if text.len() > MOST_BYTES {
+        return Err((
+            1,
+            format!("the file has {} bytes, but a spec may have at most {MOST_BYTES}", text.len()),
+        ));
+    }
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        strict_booleans: true,
+        with_snippet: false,
+    };
+    serde_saphyr::from_reader_with_options(text, options)
+        .map_err(|error| (error.location().map_or(1, |at| at.line()), error.to_string()))
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
+        Ok(Self { line: referenced.line().max(1), content: value })
+    }
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+macro_rules! as_text {
+    ($($method:ident($scalar:ty)),*) => {$(
+        fn $method<E: Error>(self, value: $scalar) -> Result<Content, E> {
+            Ok(Content::Text(value.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map, a list or a scalar")
+    }
+
+    as_text!(
+        visit_str(&str),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128)
+    );
+
+    /// With a point or an exponent, so that an integer that was rounded cannot pass for one.
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Content, E> {
+        Ok(Content::Text(format!("{value:?}")))
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Content, E> {
+        Ok(Content::Empty)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::Map)
+    }
+}
