@@ -1,6 +1,6 @@
 //! A bulk operation, as every back end receives it.
 
-use super::{Addr, Pattern};
+use super::{Addr, Pattern, copy};
 use crate::scalar::Scalar;
 
 /// What a transfer does with each block.
@@ -71,5 +71,15 @@ impl<'a> Transfer<'a> {
     #[inline]
     pub fn run(action: Action, local: Local<'a>, len: usize) -> Self {
         Self { action, pattern: Pattern::Run(len), local, completion: Completion::Blocking }
+    }
+
+    /// Carries the transfer out with private memory at `other` in place of its remote side.
+    ///
+    /// # Safety
+    /// Both sides must be host memory, valid for every block.
+    #[inline]
+    pub unsafe fn on_private(self, other: *mut u8) {
+        // SAFETY: the caller vouches for both sides.
+        unsafe { copy::transfer(self.action, self.pattern, other, self.local.ptr) }
     }
 }

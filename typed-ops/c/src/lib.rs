@@ -7,5 +7,7 @@
 #![allow(dead_code, reason = "the interfaces that use the runtime are still to come")]
 
 mod address;
+#[cfg(feature = "mpi")]
+mod armci;
 mod failure;
 mod runtime;

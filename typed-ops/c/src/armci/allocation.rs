@@ -1,0 +1,189 @@
+//! `ARMCI_Malloc`'s blocks, and the way from a rank and an address to the engine's.
+//!
+//! For a rank on this node, the program gets the address at which this process maps that rank's
+//! block, and may load and store there. For any other it gets the owner's own.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_long, c_void};
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use symheap_core::collective::{Element, Reduction};
+use symheap_core::heap::{Request, UnevenBlock};
+use symheap_core::memory::{Addr, Local, Region, SegmentId};
+use symheap_core::scalar::{Operator, Scalar};
+use symheap_core::{Context, Team};
+
+use super::{argument, collective};
+use crate::failure::fail;
+use crate::runtime::lock;
+
+/// Blocks of one rank that are found without a lock. A loop rarely works on more arrays.
+const RECENT: usize = 4;
+
+/// The world PE of a block's first member, and the block's identity in its team.
+type Key = (usize, u64);
+
+pub(super) struct Allocations {
+    arena: Arc<Region>,
+    parts: Box<[Part]>,
+    live: Mutex<Live>,
+}
+
+/// One rank's part of the arena.
+struct Part {
+    /// Its address, as the program knows it.
+    base: usize,
+    /// The start and end of blocks that were used of late, written under the lock of `live`. A
+    /// racing reader may pair one's start with another's end. That can only let a mistake through to
+    /// the engine, which checks against the arena, so no ordering is needed.
+    recent: [[AtomicUsize; 2]; RECENT],
+}
+
+struct Live {
+    blocks: BTreeMap<Key, UnevenBlock>,
+    /// By rank: the end and key of the block at each address. Empty ones are left out.
+    spans: Box<[BTreeMap<usize, (usize, Key)>]>,
+    lookups: usize,
+}
+
+impl Allocations {
+    /// Collective over the world.
+    pub(super) fn new(call: &'static str, world: &Context) -> Self {
+        let arena = world.job().region(SegmentId::Arena).expect("a job has an arena").clone();
+        let own_bases = collective::gather(call, world.team(), arena.own().0.addr());
+        let part = |(pe, own_base)| {
+            let mapped = arena.at(0).direct(pe, 1).map(<*mut u8>::expose_provenance);
+            Part { base: mapped.unwrap_or(own_base), recent: Default::default() }
+        };
+        let parts: Box<[_]> = own_bases.into_iter().enumerate().map(part).collect();
+        let spans = parts.iter().map(|_| BTreeMap::new()).collect();
+        Self { arena, parts, live: Live { blocks: BTreeMap::new(), spans, lookups: 0 }.into() }
+    }
+
+    /// The `len` bytes at `address` on world PE `pe`, which must lie in one block.
+    #[inline(always)]
+    pub(super) fn locate<T>(&self, call: &str, address: *mut T, len: usize, pe: usize) -> Addr<'_> {
+        let (part, first) = (&self.parts[pe], address.addr());
+        let covers = |[start, end]: &[AtomicUsize; 2]| {
+            start.load(Relaxed) <= first && first.saturating_add(len) <= end.load(Relaxed)
+        };
+        if !part.recent.iter().any(covers) {
+            self.look_up(call, first, len, pe);
+        }
+        self.arena.at(first.wrapping_sub(part.base))
+    }
+
+    #[inline(never)]
+    fn look_up(&self, call: &str, first: usize, len: usize, pe: usize) {
+        let mut live = lock(&self.live);
+        let below = live.spans[pe].range(..=first).next_back();
+        let Some((&start, &(end, _))) = below.filter(|(_, (end, _))| first < *end) else {
+            fail(format_args!(
+                "{call} on address {first:#x}, which lies in no allocation of PE {pe}"
+            ))
+        };
+        if len > end - first {
+            let (from, size) = (first - start, end - start);
+            fail(format_args!(
+                "{call} on bytes {from}..{} of the allocation at {start:#x}, which has {size} bytes \
+                 on PE {pe}",
+                from.saturating_add(len)
+            ));
+        }
+        live.lookups += 1;
+        let [recent_start, recent_end] = &self.parts[pe].recent[live.lookups % RECENT];
+        recent_start.store(start, Relaxed);
+        recent_end.store(end, Relaxed);
+    }
+
+    /// Collective over `team`. Stores each member's address, or null if it asked for nothing.
+    ///
+    /// # Safety
+    /// `addresses` must be null or valid for one pointer for each member.
+    pub(super) unsafe fn allocate(
+        &self,
+        call: &'static str,
+        team: &Arc<Team>,
+        addresses: *mut *mut c_void,
+        bytes: c_long,
+    ) {
+        let addresses = argument::present(call, "array of addresses", addresses);
+        let block = allocate_zeroed(call, team, argument::amount(call, "size", bytes));
+        let (key, mut live) = (key(&block), lock(&self.live));
+        let mut is_empty = true;
+        for (member, (pe, span)) in self.spans(&block).enumerate() {
+            let address = if span.is_empty() { 0 } else { span.start };
+            // SAFETY: the caller vouches for the array.
+            unsafe { addresses.add(member).write(ptr::with_exposed_provenance_mut(address)) };
+            if !span.is_empty() {
+                live.spans[pe].insert(span.start, (span.end, key));
+                is_empty = false;
+            }
+        }
+        // With null on all members, no free could name it.
+        if !is_empty {
+            live.blocks.insert(key, block);
+        }
+    }
+
+    /// Collective over `team`, and a barrier. Members that pass null learn the block from the others.
+    pub(super) fn free(&self, call: &'static str, team: &Team, own: *mut c_void) {
+        let mine = (!own.is_null()).then(|| self.identity_at(call, team, own));
+        let mut identity = mine.unwrap_or(0);
+        let highest = Reduction::new("allocation", Scalar::unsigned(8), Operator::Max);
+        let local = Local::private(&raw mut identity);
+        team.job().quiet_all();
+        // SAFETY: `identity` is one such element.
+        unsafe { team.reduce(call, local, local, highest, 1) };
+        if mine.is_some_and(|mine| mine != identity) {
+            fail(format_args!(
+                "{call} of address {own:p}, but another PE frees another allocation"
+            ));
+        }
+        let mut live = lock(&self.live);
+        let Some(block) = live.blocks.remove(&(team.world_pe(0), identity)) else { return };
+        for (pe, span) in self.spans(&block).filter(|(_, span)| !span.is_empty()) {
+            live.spans[pe].remove(&span.start);
+            self.parts[pe].recent.iter().for_each(|[_, end]| end.store(0, Relaxed));
+        }
+        drop(live);
+        block.free(call);
+    }
+
+    /// The identity of the block of `team` that begins at `own`.
+    fn identity_at(&self, call: &str, team: &Team, own: *mut c_void) -> u64 {
+        let live = lock(&self.live);
+        let Some((_, key)) = live.spans[self.arena.my_pe()].get(&own.addr()) else {
+            fail(format_args!(
+                "{call} of address {own:p}, where no allocation of this PE begins: has it been \
+                 freed already?"
+            ))
+        };
+        if live.blocks[key].team().world_pes().ne(team.world_pes()) {
+            fail(format_args!("{call} of address {own:p}, which another group has allocated"));
+        }
+        key.1
+    }
+
+    /// Each member's world PE, and the addresses of its part of `block`.
+    fn spans(&self, block: &UnevenBlock) -> impl Iterator<Item = (usize, Range<usize>)> {
+        block.team().world_pes().map(|pe| {
+            let (base, extent) = (self.parts[pe].base, block.region().extent(pe));
+            (pe, base + extent.start..base + extent.end)
+        })
+    }
+}
+
+fn key(block: &UnevenBlock) -> Key {
+    (block.team().world_pe(0), block.identity())
+}
+
+/// Collective over `team`. Programs seldom look at ARMCI's status, so a full arena ends the job.
+pub(super) fn allocate_zeroed(call: &'static str, team: &Arc<Team>, bytes: usize) -> UnevenBlock {
+    let request = Request { element: Element::BYTE, count: bytes, align: 64, kind: None };
+    team.allocate_uneven(call, request, None)
+        .unwrap_or_else(|error| fail(format_args!("{call}: {error}")))
+}

@@ -1,0 +1,76 @@
+//! Checks on the plain C values that ARMCI's calls take.
+
+use std::ffi::{CStr, c_char};
+use std::slice;
+
+use crate::failure::fail;
+
+/// A signed size or count, which is refused if negative. `what` names it.
+#[inline]
+pub(super) fn amount(call: &str, what: &str, value: impl Into<i64>) -> usize {
+    let value = value.into();
+    usize::try_from(value).unwrap_or_else(|_| negative(call, what, value))
+}
+
+#[cold]
+fn negative(call: &str, what: &str, value: i64) -> ! {
+    fail(format_args!("{call} with a negative {what}: {value}"))
+}
+
+/// `ptr`, which is refused if null. `what` names it.
+#[inline]
+pub(super) fn present<T>(call: &str, what: &str, ptr: *mut T) -> *mut T {
+    if ptr.is_null() { null(call, what) } else { ptr }
+}
+
+#[cold]
+fn null(call: &str, what: &str) -> ! {
+    fail(format_args!("{call} with a null pointer for its {what}"))
+}
+
+/// [`present`], unless there are no elements behind it.
+#[inline]
+pub(super) fn buffer<T>(call: &str, what: &str, ptr: *mut T, len: usize) -> *mut T {
+    if len == 0 { std::ptr::dangling_mut() } else { present(call, what, ptr) }
+}
+
+/// The program's array of `len` elements.
+///
+/// # Safety
+/// Unless null, `ptr` must be valid for as many, which nothing changes during the call.
+#[inline]
+pub(super) unsafe fn array<'a, T>(call: &str, what: &str, ptr: *mut T, len: usize) -> &'a [T] {
+    // SAFETY: the caller vouches for the elements.
+    unsafe { slice::from_raw_parts(buffer(call, what, ptr, len), len) }
+}
+
+/// Stores a result for the program.
+///
+/// # Safety
+/// `ptr` must be null or valid for a `T`.
+#[inline]
+pub(super) unsafe fn give<T>(call: &str, ptr: *mut T, value: T) {
+    // SAFETY: the caller vouches for the place.
+    unsafe { present(call, "result", ptr).write(value) }
+}
+
+/// The program's string, trimmed. A null pointer is an empty one.
+///
+/// # Safety
+/// `ptr` must be null or a C string.
+pub(super) unsafe fn text(ptr: *const c_char) -> String {
+    // SAFETY: the caller vouches for the string.
+    let text = if ptr.is_null() { c"" } else { unsafe { CStr::from_ptr(ptr) } };
+    text.to_string_lossy().trim().to_owned()
+}
+
+/// The entry of `table` that a value of the C enumeration `what` stands for.
+#[inline]
+pub(super) fn choice<T: Copy>(call: &str, what: &str, table: &[T], value: i32) -> T {
+    *table.get(value as usize).unwrap_or_else(|| unknown(call, what, value))
+}
+
+#[cold]
+fn unknown(call: &str, what: &str, value: i32) -> ! {
+    fail(format_args!("{call} with {value}, which is no value of enum {what}"))
+}

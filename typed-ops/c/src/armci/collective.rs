@@ -1,0 +1,241 @@
+//! The collectives of `message.h`. All work in place, and roots are world ranks.
+
+use std::ffi::{c_char, c_int, c_long, c_longlong, c_void};
+use std::slice;
+
+use num_traits::Signed;
+use symheap_core::Team;
+use symheap_core::collective::{Element, Reduction};
+use symheap_core::memory::Local;
+use symheap_core::scalar::{Kind, Operator, Scalar};
+
+use super::argument;
+use super::group::Group;
+use super::topology::Scope;
+use crate::failure::fail;
+
+/// A member of `enum armci_type_e`.
+pub(super) trait Number: Signed + PartialOrd + Copy + 'static {
+    const NAME: &'static str;
+    const KIND: Kind;
+}
+
+macro_rules! numbers {
+    ($($number:ty: $name:literal, $kind:ident;)*) => {$(
+        impl Number for $number {
+            const NAME: &'static str = $name;
+            const KIND: Kind = Kind::$kind;
+        }
+    )*};
+}
+
+numbers! {
+    c_int: "int", Signed;
+    c_long: "long", Signed;
+    f32: "float", Float;
+    f64: "double", Float;
+}
+
+/// Calls the method for the [`Number`] that `$datatype` stands for.
+macro_rules! by_type {
+    ($collective:ident.$method:ident($buffer:expr, $($argument:expr),*) for $datatype:expr) => {
+        match argument::choice($collective.call, "armci_type_e", &[0, 1, 2, 3, 4], $datatype) {
+            0 => $collective.$method($buffer.cast::<c_int>(), $($argument),*),
+            1 => $collective.$method($buffer.cast::<c_long>(), $($argument),*),
+            2 => $collective.$method($buffer.cast::<c_longlong>(), $($argument),*),
+            3 => $collective.$method($buffer.cast::<f32>(), $($argument),*),
+            _ => $collective.$method($buffer.cast::<f64>(), $($argument),*),
+        }
+    };
+}
+
+/// What an operator does to each element before the members' are folded.
+#[derive(Clone, Copy, PartialEq)]
+enum Before {
+    Nothing,
+    Magnitude,
+    Truth,
+}
+
+/// Each operator's spellings, of which the first is the usual one.
+const OPERATORS: [(&[&str], Before, Operator); 10] = [
+    (&["+"], Before::Nothing, Operator::Sum),
+    (&["*"], Before::Nothing, Operator::Product),
+    (&["max"], Before::Nothing, Operator::Max),
+    (&["min"], Before::Nothing, Operator::Min),
+    (&["absmax"], Before::Magnitude, Operator::Max),
+    (&["absmin"], Before::Magnitude, Operator::Min),
+    (&["&&", "land"], Before::Truth, Operator::Min),
+    (&["||", "lor"], Before::Truth, Operator::Max),
+    (&["&", "band"], Before::Nothing, Operator::And),
+    (&["|", "bor", "or"], Before::Nothing, Operator::Or),
+];
+
+/// One call, by those members of a group that its scope includes. For the others it does nothing.
+#[derive(Clone, Copy)]
+pub(super) struct Collective<'a> {
+    call: &'static str,
+    team: Option<&'a Team>,
+}
+
+impl<'a> Collective<'a> {
+    pub(super) fn on(call: &'static str, group: &'a Group, scope: c_int) -> Self {
+        Self { call, team: group.within(call, Scope::from_c(call, scope)) }
+    }
+
+    /// With no `root`, from the first member.
+    ///
+    /// # Safety
+    /// `buffer` must be null or valid for the bytes.
+    pub(super) unsafe fn broadcast(self, buffer: *mut c_void, bytes: c_int, root: Option<c_int>) {
+        let Self { call, team: Some(team) } = self else { return };
+        let member = |root: c_int| {
+            team.member(root as usize).unwrap_or_else(|| {
+                fail(format_args!("{call} from PE {root}, which is not among those that take part"))
+            })
+        };
+        let len = argument::amount(call, "size", bytes);
+        let buffer = Local::private(argument::buffer(call, "buffer", buffer, len));
+        // SAFETY: the caller vouches for the bytes.
+        unsafe { team.broadcast(call, buffer, buffer, Element::BYTE, len, root.map_or(0, member)) };
+    }
+
+    /// # Safety
+    /// `values` must be null or valid for `count` elements, and `operator` null or a C string.
+    pub(super) unsafe fn reduce<T: Number>(
+        self,
+        values: *mut T,
+        count: c_int,
+        operator: *mut c_char,
+    ) {
+        let Self { call, team: Some(team) } = self else { return };
+        // SAFETY: the caller vouches for the string.
+        let (label, before, operator) = unsafe { parse(call, operator, &OPERATORS) };
+        if T::KIND == Kind::Float && matches!(operator, Operator::And | Operator::Or) {
+            fail(format_args!("{call} with operator {label:?}, which is not for {}", T::NAME));
+        }
+        let count = argument::amount(call, "count", count);
+        let values = argument::buffer(call, "buffer", values, count);
+        if before != Before::Nothing {
+            // SAFETY: the caller vouches for the elements.
+            prepare(before, unsafe { slice::from_raw_parts_mut(values, count) });
+        }
+        let kernel = Scalar { kind: T::KIND, width: size_of::<T>() as u8 }.kernel(operator);
+        let reduction = Reduction::custom(Element::of::<T>(T::NAME), label, kernel);
+        // SAFETY: the caller vouches for the elements.
+        unsafe {
+            team.reduce(call, Local::private(values), Local::private(values), reduction, count)
+        };
+    }
+
+    /// # Safety
+    /// As for [`Self::reduce`].
+    pub(super) unsafe fn reduce_as(
+        self,
+        datatype: c_int,
+        values: *mut c_void,
+        count: c_int,
+        operator: *mut c_char,
+    ) {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { by_type!(self.reduce(values, count, operator) for datatype) }
+    }
+
+    /// Gives all the `record` of the contributor whose first field is least or greatest; of equals,
+    /// that of the first. With no contributor, each keeps its own.
+    ///
+    /// # Safety
+    /// `record` must be null or valid for the bytes, and `operator` null or a C string.
+    pub(super) unsafe fn select_as(
+        self,
+        datatype: c_int,
+        (record, bytes): (*mut c_void, c_int),
+        operator: *mut c_char,
+        contributes: c_int,
+    ) {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { by_type!(self.select(record, bytes, operator, contributes != 0) for datatype) }
+    }
+
+    unsafe fn select<T: Number>(
+        self,
+        record: *mut T,
+        bytes: c_int,
+        operator: *mut c_char,
+        contributes: bool,
+    ) {
+        let Self { call, team: Some(team) } = self else { return };
+        // SAFETY: the caller vouches for the string.
+        let (_, _, operator) = unsafe { parse(call, operator, &OPERATORS[2..4]) };
+        if argument::amount(call, "size", bytes) < size_of::<T>() {
+            fail(format_args!("{call} on {bytes} bytes, which is less than one {}", T::NAME));
+        }
+        // SAFETY: the record begins with a `T`.
+        let key = contributes
+            .then(|| unsafe { argument::present(call, "buffer", record).read_unaligned() });
+        let offers =
+            gather(call, team, [key.map_or(T::zero(), |_| T::one()), key.unwrap_or(T::zero())]);
+        let beats =
+            |key: T, best: T| if operator == Operator::Max { key > best } else { key < best };
+        let winner = (0..offers.len()).filter(|&member| offers[member][0].is_one()).reduce(
+            |best, member| if beats(offers[member][1], offers[best][1]) { member } else { best },
+        );
+        if let Some(winner) = winner {
+            // SAFETY: the caller vouches for the bytes.
+            unsafe { self.broadcast(record.cast(), bytes, Some(team.world_pe(winner) as c_int)) };
+        }
+    }
+
+    /// Fills `addresses` with each member's own entry.
+    ///
+    /// # Safety
+    /// `addresses` must be null or valid for `count` entries.
+    pub(super) unsafe fn exchange(self, addresses: *mut *mut c_void, count: c_int) {
+        let Self { call, team: Some(team) } = self else { return };
+        if count as usize != team.n_pes() {
+            fail(format_args!("{call} of {count} addresses among {} PEs", team.n_pes()));
+        }
+        let addresses = argument::present(call, "array of addresses", addresses);
+        // SAFETY: the caller vouches for the array.
+        unsafe {
+            let all = gather(call, team, addresses.add(team.my_pe()).read());
+            addresses.copy_from_nonoverlapping(all.as_ptr(), all.len());
+        }
+    }
+}
+
+/// The entry of `known` that the program's string names, in any case and with any blanks round it.
+unsafe fn parse(
+    call: &str,
+    operator: *const c_char,
+    known: &[(&[&'static str], Before, Operator)],
+) -> (&'static str, Before, Operator) {
+    // SAFETY: the caller vouches for the string.
+    let text = unsafe { argument::text(operator) };
+    let is_named = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(&text));
+    let Some(&(names, before, operator)) = known.iter().find(|(names, ..)| is_named(names)) else {
+        let known: Vec<_> = known.iter().map(|(names, ..)| names[0]).collect();
+        fail(format_args!("{call} with operator {text:?}, which is none of {}", known.join(" ")))
+    };
+    (names[0], before, operator)
+}
+
+fn prepare<T: Number>(before: Before, values: &mut [T]) {
+    for value in values {
+        *value = match before {
+            Before::Nothing => *value,
+            Before::Magnitude => value.abs(),
+            Before::Truth if value.is_zero() => T::zero(),
+            Before::Truth => T::one(),
+        };
+    }
+}
+
+/// Collective. Each member's value, which must be plain bytes.
+pub(super) fn gather<T: Copy>(call: &'static str, team: &Team, mine: T) -> Vec<T> {
+    let mut all = vec![mine; team.n_pes()];
+    let (to, from) = (Local::private(all.as_mut_ptr()), Local::private(&raw const mine));
+    // SAFETY: `all` has room for a `T` from each member, and each gives one.
+    unsafe { team.fcollect(call, to, from, Element::BYTE, size_of::<T>()) };
+    all
+}

@@ -1,0 +1,98 @@
+//! Sets of mutexes, of which each member of a group hosts as many as it likes.
+//!
+//! The engine's lock needs a word on each PE that takes it. So every member's block has one for each
+//! mutex of the set, in the order of their hosts.
+
+use std::ffi::c_int;
+use std::sync::{Arc, Mutex};
+
+use symheap_core::Team;
+use symheap_core::heap::UnevenBlock;
+use symheap_core::sync::Lock;
+
+use super::registry::Registry;
+use super::{Armci, allocation, argument, collective};
+use crate::failure::fail;
+use crate::runtime::lock;
+
+const LOCK_SIZE: usize = 8;
+
+pub(super) struct Set {
+    block: UnevenBlock,
+    /// The index of each member's first mutex, and then the number of all.
+    firsts: Box<[usize]>,
+}
+
+impl Set {
+    /// Mutex `index` of world rank `host`.
+    pub(super) fn mutex(&self, call: &'static str, index: c_int, host: c_int) -> Lock<'_> {
+        let armci = Armci::get(call);
+        let home = armci.expect_rank(call, "on", host);
+        let hosted = self
+            .block
+            .team()
+            .member(home)
+            .map_or(0..0, |member| self.firsts[member]..self.firsts[member + 1]);
+        let Some(position) = hosted.clone().nth(index as usize) else {
+            fail(format_args!("{call} of mutex {index} on PE {home}, which has {}", hosted.len()))
+        };
+        Lock {
+            context: armci.context(),
+            call,
+            at: self.block.region().at(position * LOCK_SIZE),
+            home,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Mutexes {
+    sets: Registry<Set>,
+    /// The number of the set that `ARMCI_Create_mutexes` has made, or zero.
+    plain: Mutex<usize>,
+}
+
+impl Mutexes {
+    /// Collective over `team`. Gives the set's number.
+    pub(super) fn create(&self, call: &'static str, team: &Arc<Team>, count: c_int) -> usize {
+        let counts = collective::gather(call, team, argument::amount(call, "count", count));
+        let mut firsts = vec![0];
+        counts.iter().enumerate().for_each(|(member, count)| firsts.push(firsts[member] + count));
+        let block = allocation::allocate_zeroed(call, team, firsts[counts.len()] * LOCK_SIZE);
+        self.sets.insert(Arc::new(Set { block, firsts: firsts.into() }))
+    }
+
+    /// Collective over the set's group, and a barrier.
+    pub(super) fn destroy(&self, call: &'static str, number: usize) {
+        let set = self.sets.remove(number).unwrap_or_else(|| missing(call));
+        match Arc::into_inner(set) {
+            Some(set) => set.block.free(call),
+            None => fail(format_args!("{call} while another thread uses the mutexes")),
+        }
+    }
+
+    pub(super) fn set(&self, call: &str, number: usize) -> Arc<Set> {
+        self.sets.get(number).unwrap_or_else(|| missing(call))
+    }
+
+    /// [`Self::create`] for the world's one set that has no handle.
+    pub(super) fn create_plain(&self, call: &'static str, count: c_int) {
+        let mut plain = lock(&self.plain);
+        if *plain != 0 {
+            fail(format_args!("{call} for a second time, with no ARMCI_Destroy_mutexes between"));
+        }
+        *plain = self.create(call, Armci::get(call).world(), count);
+    }
+
+    pub(super) fn destroy_plain(&self, call: &'static str) {
+        self.destroy(call, std::mem::take(&mut lock(&self.plain)));
+    }
+
+    pub(super) fn plain(&self, call: &str) -> Arc<Set> {
+        self.set(call, *lock(&self.plain))
+    }
+}
+
+fn missing(call: &str) -> ! {
+    fail(format_args!("{call} on mutexes that have been destroyed, or were never created"))
+}

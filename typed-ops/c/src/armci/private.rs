@@ -1,0 +1,45 @@
+//! `ARMCI_Malloc_local`'s buffers. They need no job: memory managers keep them past its end.
+
+use std::collections::BTreeSet;
+use std::ffi::{c_long, c_void};
+use std::ptr;
+use std::sync::Mutex;
+
+use super::argument;
+use crate::failure::fail;
+use crate::runtime::lock;
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+
+static LIVE: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+/// Null for no bytes. Large buffers ask for huge pages, which spare a strided walk its TLB misses.
+pub(super) fn allocate(call: &str, bytes: c_long) -> *mut c_void {
+    let (bytes, mut buffer) = (argument::amount(call, "size", bytes), ptr::null_mut());
+    if bytes == 0 {
+        return buffer;
+    }
+    let align = if bytes >= HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+    // SAFETY: the alignment is a power of two, and a multiple of a pointer's size.
+    if unsafe { libc::posix_memalign(&raw mut buffer, align, bytes) } != 0 {
+        fail(format_args!("{call} of {bytes} bytes, but the system has no such memory to give"));
+    }
+    if align == HUGE_PAGE {
+        // SAFETY: the range is the new buffer's, and the advice changes no content.
+        unsafe { libc::madvise(buffer, bytes - bytes % HUGE_PAGE, libc::MADV_HUGEPAGE) };
+    }
+    lock(&LIVE).insert(buffer.addr());
+    buffer
+}
+
+pub(super) fn free(call: &str, buffer: *mut c_void) {
+    if !buffer.is_null() && !lock(&LIVE).remove(&buffer.addr()) {
+        fail(format_args!(
+            "{call} of address {buffer:p}, where no buffer of ARMCI_Malloc_local begins: has it \
+             been freed already?"
+        ));
+    }
+    // SAFETY: it is null, or came from `allocate` and has not been freed.
+    unsafe { libc::free(buffer) };
+}

@@ -1,0 +1,34 @@
+//! Objects that the program knows by number, so that a stale or wild handle is only a message.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use crate::runtime::lock;
+
+/// No number comes twice in a process, and none is zero.
+static NEXT: AtomicUsize = AtomicUsize::new(1);
+
+pub(super) struct Registry<T>(Mutex<BTreeMap<usize, Arc<T>>>);
+
+impl<T> Default for Registry<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Registry<T> {
+    pub(super) fn insert(&self, object: Arc<T>) -> usize {
+        let number = NEXT.fetch_add(1, Relaxed);
+        lock(&self.0).insert(number, object);
+        number
+    }
+
+    pub(super) fn get(&self, number: usize) -> Option<Arc<T>> {
+        lock(&self.0).get(&number).cloned()
+    }
+
+    pub(super) fn remove(&self, number: usize) -> Option<Arc<T>> {
+        lock(&self.0).remove(&number)
+    }
+}

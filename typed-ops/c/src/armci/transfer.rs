@@ -1,0 +1,367 @@
+//! One-sided calls: an [`Operation`] says what is done to which rank, and its methods with which
+//! bytes. ARMCI's arguments always come as source, then destination.
+
+use std::ffi::{c_int, c_long, c_void};
+use std::ptr;
+
+use symheap_core::memory::{
+    Action, Addr, Atomic, AtomicOp, Completion, Dim, Grid, Local, Pattern, Transfer,
+};
+use symheap_core::scalar::{Kind, Operator, Scalar};
+
+use super::{Armci, argument};
+use crate::failure::fail;
+
+const INT: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_int>() as u8 };
+const LONG: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_long>() as u8 };
+
+/// By `enum ARMCI_Acc_e`.
+const ACCUMULATED: [Scalar; 6] = [
+    INT,
+    LONG,
+    Scalar { kind: Kind::Float, width: 4 },
+    Scalar { kind: Kind::Float, width: 8 },
+    Scalar { kind: Kind::Complex, width: 8 },
+    Scalar { kind: Kind::Complex, width: 16 },
+];
+
+/// `armci_hdl_t`.
+#[repr(C)]
+pub(super) struct Handle {
+    /// One more than the rank that its operations went to, [`Self::IDLE`] or [`Self::SEVERAL`]. Any
+    /// other value, as in a handle that the program never set up, counts as several.
+    pending: c_int,
+}
+
+impl Handle {
+    const IDLE: c_int = 0;
+    const SEVERAL: c_int = -1;
+    pub(super) const NEW: Self = Self { pending: Self::IDLE };
+
+    /// Completes the handle's operations, or for a null handle all.
+    ///
+    /// # Safety
+    /// `handle` must be null or valid.
+    pub(super) unsafe fn wait(call: &'static str, handle: *mut Self) {
+        let context = Armci::get(call).context();
+        // SAFETY: the caller vouches for the handle.
+        let pending = unsafe { handle.as_mut() }
+            .map_or(Self::SEVERAL, |handle| std::mem::replace(&mut handle.pending, Self::IDLE));
+        match (pending as usize).checked_sub(1) {
+            None => {}
+            Some(pe) if pe < context.team().n_pes() => context.quiet_pe(call, pe),
+            Some(_) => context.quiet(),
+        }
+    }
+}
+
+/// `armci_giov_t`: segments of one length.
+#[repr(C)]
+pub(super) struct Segments {
+    sources: *mut *mut c_void,
+    destinations: *mut *mut c_void,
+    bytes: c_int,
+    count: c_int,
+}
+
+/// One side of a strided call: where it begins, and its stride in bytes at each level.
+pub(super) type Side = (*mut c_void, *mut c_int);
+
+#[derive(Clone, Copy)]
+pub(super) struct Operation {
+    armci: &'static Armci,
+    call: &'static str,
+    action: Action,
+    pe: usize,
+    completion: Completion,
+}
+
+impl Operation {
+    #[inline(always)]
+    fn new(call: &'static str, action: Action, rank: c_int) -> Self {
+        let armci = Armci::get(call);
+        let pe = armci.expect_rank(call, if action == Action::Get { "from" } else { "to" }, rank);
+        Self { armci, call, action, pe, completion: Completion::Blocking }
+    }
+
+    #[inline(always)]
+    pub(super) fn put(call: &'static str, rank: c_int) -> Self {
+        Self::new(call, Action::Put, rank)
+    }
+
+    #[inline(always)]
+    pub(super) fn get(call: &'static str, rank: c_int) -> Self {
+        Self::new(call, Action::Get, rank)
+    }
+
+    /// # Safety
+    /// `scale` must be null or valid for one element of `datatype`.
+    #[inline(always)]
+    pub(super) unsafe fn accumulate(
+        call: &'static str,
+        datatype: c_int,
+        scale: *mut c_void,
+        rank: c_int,
+    ) -> Self {
+        let scalar = argument::choice(call, "ARMCI_Acc_e", &ACCUMULATED, datatype);
+        let (from, mut scale) = (argument::present(call, "scale", scale), 0_u128);
+        // SAFETY: the caller vouches for the element, and none is wider than `scale`.
+        unsafe { (&raw mut scale).cast::<u8>().copy_from(from.cast(), scalar.size()) };
+        Self::new(call, Action::Accumulate { scalar, scale }, rank)
+    }
+
+    /// The same operation, to be completed through `handle`, a wait for its rank, or one for all.
+    ///
+    /// # Safety
+    /// `handle` must be null or valid.
+    #[inline(always)]
+    pub(super) unsafe fn deferred(self, handle: *mut Handle) -> Self {
+        // SAFETY: the caller vouches for the handle.
+        if let Some(Handle { pending }) = unsafe { handle.as_mut() } {
+            let mine = self.pe as c_int + 1;
+            *pending = if [Handle::IDLE, mine].contains(pending) { mine } else { Handle::SEVERAL };
+        }
+        Self { completion: Completion::Deferred, ..self }
+    }
+
+    /// # Safety
+    /// The local side must be valid for the bytes, until the operation's completion.
+    #[inline(always)]
+    pub(super) unsafe fn run(self, source: *mut c_void, destination: *mut c_void, bytes: c_int) {
+        let len = self.block(bytes);
+        // SAFETY: the caller vouches for the local side.
+        unsafe { self.issue(source, destination, Pattern::Run(len)) }
+    }
+
+    /// # Safety
+    /// As for [`Self::run`] and [`grid`].
+    #[inline]
+    pub(super) unsafe fn strided(
+        self,
+        source: Side,
+        destination: Side,
+        counts: *mut c_int,
+        levels: c_int,
+    ) {
+        let (remote, local) = self.remote_and_local(source.1, destination.1);
+        // SAFETY: the caller vouches for the arrays and the local side.
+        unsafe {
+            let grid = grid(self.call, remote, Some(local), counts, levels);
+            self.block(*counts);
+            self.issue(source.0, destination.0, grid.pattern());
+        }
+    }
+
+    /// # Safety
+    /// `lists` must be null or valid for `count` lists, and each segment as for [`Self::run`].
+    pub(super) unsafe fn vector(self, lists: *mut Segments, count: c_int) {
+        let Self { call, armci, pe, .. } = self;
+        // Gets from another node overlap, and are waited for together.
+        let waits = self.action == Action::Get && self.completion == Completion::Blocking;
+        let each = if waits { Self { completion: Completion::Deferred, ..self } } else { self };
+        // SAFETY: the caller vouches for the lists and their local sides.
+        unsafe {
+            for list in
+                argument::array(call, "lists", lists, argument::amount(call, "count", count))
+            {
+                let (len, count) =
+                    (self.block(list.bytes), argument::amount(call, "count", list.count));
+                let sources = argument::array(call, "sources", list.sources, count);
+                let destinations = argument::array(call, "destinations", list.destinations, count);
+                for (&source, &destination) in sources.iter().zip(destinations) {
+                    each.issue(source, destination, Pattern::Run(len));
+                }
+            }
+        }
+        if waits {
+            armci.context().quiet_pe(call, pe);
+        }
+    }
+
+    /// Puts a number, which does not tear if it is aligned.
+    #[inline(always)]
+    pub(super) fn store<T: num_traits::Num + Copy>(self, value: T, destination: *mut c_void) {
+        let at = self.locate(destination, size_of::<T>());
+        // SAFETY: ARMCI's numbers have no invalid values.
+        unsafe { self.armci.context().store(self.call, at, value, self.pe) }
+    }
+
+    /// Gets a number, which does not tear if it is aligned.
+    #[inline(always)]
+    pub(super) fn load<T: num_traits::Num + Copy>(self, source: *mut c_void) -> T {
+        // SAFETY: ARMCI's numbers have no invalid values.
+        unsafe {
+            self.armci.context().load(self.call, self.locate(source, size_of::<T>()), self.pe)
+        }
+    }
+
+    /// Does `put`, and then sets the rank's `flag`. Whoever sees the flag sees the data.
+    #[inline]
+    pub(super) fn then_flag(self, put: impl FnOnce(Self), flag: *mut c_int, value: c_int) {
+        let (context, at) = (self.armci.context(), self.locate(flag.cast(), INT.size()));
+        put(self);
+        context.fence();
+        let set = Atomic::new(AtomicOp::Set, INT, value.cast_unsigned().into());
+        context.atomic(self.call, at, set, self.pe);
+    }
+
+    /// The length of a contiguous block, which for an accumulate must be whole elements.
+    #[inline(always)]
+    fn block(self, bytes: c_int) -> usize {
+        let len = argument::amount(self.call, "size", bytes);
+        if let Action::Accumulate { scalar, .. } = self.action
+            && len & (scalar.size() - 1) != 0
+        {
+            let (call, size) = (self.call, scalar.size());
+            fail(format_args!(
+                "{call} on {bytes} bytes, which is no multiple of its type's {size}"
+            ));
+        }
+        len
+    }
+
+    #[inline(always)]
+    fn remote_and_local<T>(self, source: T, destination: T) -> (T, T) {
+        if self.action == Action::Get { (source, destination) } else { (destination, source) }
+    }
+
+    #[inline(always)]
+    fn locate(self, remote: *mut c_void, len: usize) -> Addr<'static> {
+        self.armci.allocations.locate(self.call, remote, len, self.pe)
+    }
+
+    #[inline(always)]
+    unsafe fn issue(self, source: *mut c_void, destination: *mut c_void, pattern: Pattern) {
+        let Self { armci, call, action, pe, completion } = self;
+        if pattern.bytes() == 0 {
+            return;
+        }
+        let (remote, local) = self.remote_and_local(source, destination);
+        let at = self.locate(remote, pattern.remote_span());
+        let local = Local::private(argument::present(call, "local buffer", local));
+        // SAFETY: the caller vouches for the local side.
+        unsafe {
+            armci.context().transfer(call, at, Transfer { action, pattern, local, completion }, pe)
+        }
+    }
+}
+
+/// ARMCI's description of a strided transfer. With no `local` strides, that side is packed.
+///
+/// # Safety
+/// Unless null, the strides must be valid for `levels` entries, and `counts` for one more.
+#[inline]
+unsafe fn grid(
+    call: &str,
+    remote: *mut c_int,
+    local: Option<*mut c_int>,
+    counts: *mut c_int,
+    levels: c_int,
+) -> Grid {
+    let levels = argument::amount(call, "number of levels", levels);
+    if levels > symheap_core::memory::MAX_DIMS {
+        let most = symheap_core::memory::MAX_DIMS;
+        fail(format_args!("{call} with {levels} levels, but the most is {most}"));
+    }
+    // SAFETY: the caller vouches for the arrays.
+    let (counts, remote, local) = unsafe {
+        let strides = |strides| argument::array(call, "strides", strides, levels);
+        (argument::array(call, "counts", counts, levels + 1), strides(remote), local.map(strides))
+    };
+    let block = argument::amount(call, "size", counts[0]);
+    let dims = (0..levels).scan(block, |packed, level| {
+        let count = argument::amount(call, "count", counts[level + 1]);
+        // The stride of a single step means nothing, and programs leave it unset.
+        let stride = |strides: &[c_int]| {
+            if count > 1 { argument::amount(call, "stride", strides[level]) } else { 0 }
+        };
+        let local = local.map_or(*packed, stride).cast_signed();
+        *packed = packed.saturating_mul(count);
+        Some(Dim { count, remote: stride(remote), local })
+    });
+    Grid::new(block, dims).unwrap_or_else(|cause| {
+        fail(format_args!("{call} with counts {counts:?} makes no sense: {cause}"))
+    })
+}
+
+/// Copies within this process, from a `strided` buffer to a `packed` one for [`Action::Get`], and
+/// back for [`Action::Put`].
+///
+/// # Safety
+/// As for [`grid`], and both buffers must be valid for the blocks.
+pub(super) unsafe fn repack(
+    call: &str,
+    action: Action,
+    strided: Side,
+    counts: *mut c_int,
+    levels: c_int,
+    packed: *mut c_void,
+) {
+    // SAFETY: the caller vouches for the arrays and the buffers.
+    unsafe {
+        let grid = grid(call, strided.1, None, counts, levels);
+        let pattern = grid.pattern();
+        let [strided, packed] =
+            [strided.0, packed].map(|ptr| argument::buffer(call, "buffer", ptr, pattern.bytes()));
+        Transfer { pattern, ..Transfer::run(action, Local::private(packed), 0) }
+            .on_private(strided.cast());
+    }
+}
+
+/// `ARMCI_Copy`.
+///
+/// # Safety
+/// Both buffers must be valid for the bytes.
+pub(super) unsafe fn copy(
+    call: &str,
+    source: *mut c_void,
+    destination: *mut c_void,
+    mut bytes: c_int,
+) {
+    // SAFETY: no levels need no strides, and one count.
+    unsafe { repack(call, Action::Get, (source, ptr::null_mut()), &raw mut bytes, 0, destination) }
+}
+
+/// `ARMCI_Rmw`: adds `increment` to the word at `remote`, or swaps in that at `local`. The old value
+/// goes to `local`.
+///
+/// # Safety
+/// `local` must be null or valid for the operation's word.
+#[inline(always)]
+pub(super) unsafe fn read_modify_write(
+    call: &'static str,
+    operation: c_int,
+    local: *mut c_void,
+    remote: *mut c_void,
+    increment: c_int,
+    rank: c_int,
+) {
+    let armci = Armci::get(call);
+    let (pe, local) =
+        (armci.expect_rank(call, "on", rank), argument::present(call, "result", local));
+    macro_rules! on {
+        ($word:ty, $scalar:expr, $op:expr, $value:expr) => {{
+            let at = armci.allocations.locate(call, remote, size_of::<$word>(), pe);
+            let atomic = Atomic::new($op, $scalar, <$word>::cast_unsigned($value).into());
+            let old = armci.context().atomic_fetch(call, at, atomic, pe);
+            local.cast::<$word>().write_unaligned(old as $word);
+        }};
+    }
+    const ADD: AtomicOp = AtomicOp::Combine(Operator::Sum);
+    // By `enum ARMCI_Rmw_e`: whether it swaps, and whether the word is a `long`.
+    const OPERATIONS: [(bool, bool); 4] =
+        [(false, false), (false, true), (true, false), (true, true)];
+    // SAFETY: the caller vouches for `local`.
+    unsafe {
+        match argument::choice(call, "ARMCI_Rmw_e", &OPERATIONS, operation) {
+            (false, false) => on!(c_int, INT, ADD, increment),
+            (false, true) => on!(c_long, LONG, ADD, increment.into()),
+            (true, false) => {
+                on!(c_int, INT, AtomicOp::Swap, local.cast::<c_int>().read_unaligned())
+            }
+            (true, true) => {
+                on!(c_long, LONG, AtomicOp::Swap, local.cast::<c_long>().read_unaligned())
+            }
+        }
+    }
+}
