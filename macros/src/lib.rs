@@ -5,4 +5,58 @@
 
 #![forbid(unsafe_code)]
 
+mod matrix;
+mod rust;
 mod source;
+mod test;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+
+/// The trait of each class.
+#[proc_macro]
+pub fn classes(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(rust::classes(spec)))
+}
+
+/// Each operation as a method, with the visibility given.
+#[proc_macro]
+pub fn methods(visibility: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(rust::methods(spec, &visibility.into())))
+}
+
+/// What `types!` gives, for symheap's own types.
+#[proc_macro]
+pub fn builtin_types(_: TokenStream) -> TokenStream {
+    source::from_builtin(rust::types)
+}
+
+/// A `u64` that differs between specs.
+#[proc_macro]
+pub fn digest(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(quote::ToTokens::into_token_stream(spec.digest())))
+}
+
+#[expect(missing_docs, reason = "documented where symheap re-exports it")]
+#[proc_macro]
+pub fn types(file: TokenStream) -> TokenStream {
+    source::from_file(&parse_macro_input!(file), rust::types)
+}
+
+#[expect(missing_docs, reason = "documented where symheap re-exports it")]
+#[proc_macro]
+pub fn matrix(input: TokenStream) -> TokenStream {
+    if input.is_empty() {
+        return source::from_builtin(|spec| Ok(matrix::main(spec, None)));
+    }
+    let own: matrix::OwnTypes = parse_macro_input!(input);
+    source::from_file(&own.file, |spec| Ok(matrix::main(spec, Some(&own))))
+}
+
+#[expect(missing_docs, reason = "documented where symheap re-exports it")]
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
+    test::expand(options.into(), function.into())
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
+}

@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 pub use model::{
     Atomic, AtomicOperator, Class, Form, Goal, Kind, Layout, Name, Operand, Operation, Operator,
-    Primitive, Spec, Type, Value,
+    Origin, Primitive, Spec, Type, Value,
 };
 pub use reader::Mistake;
 use reader::Reader;

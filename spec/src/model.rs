@@ -77,6 +77,28 @@ pub struct Type {
     pub names: Vec<Name>,
     /// Values that the tests use beside their own.
     pub values: Vec<Value>,
+    /// Where its entry is, for mistakes that only a compiler can find.
+    pub origin: Origin,
+}
+
+/// A file and line. All compare equal, since they are no part of what a spec means.
+#[derive(Clone, Debug, Eq)]
+pub struct Origin(pub(crate) String);
+
+impl PartialEq for Origin {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl std::hash::Hash for Origin {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {}
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 /// A test value.

@@ -43,6 +43,10 @@ impl<'a> Reader<'a> {
         self.mistakes.borrow_mut().push(Mistake { file: self.file.into(), line, problem, remedy });
     }
 
+    pub(crate) fn origin(&self, node: &Node) -> crate::Origin {
+        crate::Origin(format!("{}:{}", self.file, node.line))
+    }
+
     pub(crate) fn finish<T>(self, value: T) -> Result<T, Vec<Mistake>> {
         let mut mistakes = self.mistakes.into_inner();
         mistakes.sort();

@@ -47,7 +47,15 @@ impl Types<'_> {
         let ty = kind.zip(size).map(|(kind, size)| {
             let natural = if kind == Kind::Complex { size / 2 } else { 1 << size.trailing_zeros() };
             let align = align.flatten().unwrap_or(natural);
-            Type { key: spelling.into(), size, align, kind, names: Vec::new(), values: Vec::new() }
+            Type {
+                key: spelling.into(),
+                size,
+                align,
+                kind,
+                names: Vec::new(),
+                values: Vec::new(),
+                origin: reader.origin(key),
+            }
         });
 
         let shared = self.classes(fields.get("classes"), ty.as_ref());

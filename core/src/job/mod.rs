@@ -18,8 +18,10 @@ pub(crate) use node::{Node, exit_now, leave};
 pub use placement::Placement;
 pub(crate) use settings::{GPU, PES, Settings};
 pub use settings::{MAX_LOCAL_PES, VARIABLES, Variable, parse_pes};
+#[cfg(feature = "mpi")]
+pub(crate) use start::join;
+pub(crate) use start::share_file;
 pub use start::{Options, Start, Teams, start};
-pub(crate) use start::{join, share_file};
 pub(crate) use watch::{Awaited, Wait};
 
 use crate::heap::{HeapKind, Heaps, Pool};
@@ -90,6 +92,13 @@ impl Job {
     /// has an earlier cause to end.
     pub fn end(&self, status: u8, message: Option<&str>) -> ! {
         self.node.end(status, message)
+    }
+
+    /// Prints `message`, unless the job already has a cause to end, which it would only bury.
+    pub fn report(&self, message: &str) {
+        if !self.node.board.is_ending() {
+            say(message);
+        }
     }
 
     /// Reports a misused call: a panic in Rust, the end of the job in C.

@@ -64,7 +64,7 @@ pub fn start(options: &Options) -> Result<Start> {
 }
 
 /// Forms a job of the processes that `bootstrap` connects.
-#[allow(dead_code, reason = "only some launchers can be handed in by the program")]
+#[cfg(feature = "mpi")]
 pub(crate) fn join(options: &Options, bootstrap: Box<dyn Bootstrap>) -> Result<Teams> {
     let settings = bootstrap.agree(options.settle())?;
     join_with(options, settings, bootstrap, host::threads())

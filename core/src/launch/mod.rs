@@ -55,6 +55,11 @@ pub fn is_supervised() -> bool {
     !matches!(local::membership(), Ok(None))
 }
 
+/// Whether any launcher started this process as a PE.
+pub fn is_launched() -> bool {
+    is_supervised() || MpiLauncher::detect().is_some()
+}
+
 /// The PE number that this process has, or will have, in the job of its launcher.
 pub fn rank() -> usize {
     let by_mpi = || {

@@ -53,7 +53,8 @@ impl Atomic {
     ///
     /// # Safety
     /// `word` must be host memory that is valid for, and aligned to, the scalar's width.
-    #[inline(always)]
+    // Inlined, it folds to one instruction; unoptimised, each copy would keep every arm.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn apply(self, word: *mut u8) -> u128 {
         use {AtomicOp::*, Kind::*, Operator::*};
 

@@ -1,0 +1,150 @@
+//! The Rust API: class traits, methods, and the typed functions of each name.
+
+mod body;
+mod docs;
+pub(crate) mod signature;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote};
+use symheap_spec::{Class, Kind, Name, Spec, Type};
+
+use signature::Signature;
+
+/// A trait for each class.
+pub(crate) fn classes(spec: &Spec) -> TokenStream {
+    let class = |class: &Class| {
+        let (name, doc) = (trait_name(&class.name), &class.doc);
+        let parents = class.extends.iter().map(|parent| trait_name(parent));
+        let members = spec.types.iter().filter(|ty| ty.is_in(&class.name)).filter_map(Type::rust);
+        let members = members.map(|ty| format!("`{ty}`")).collect::<Vec<_>>().join(", ");
+        let message = format!("`{{Self}}` is not in symheap's class `{}`", class.name);
+        let note = format!("that class has {members}");
+        quote! {
+            #[doc = #doc]
+            #[diagnostic::on_unimplemented(
+                message = #message,
+                note = #note,
+                note = "`symheap::types!` adds types of your own to a class"
+            )]
+            pub trait #name: Element #(+ #parents)* {}
+        }
+    };
+    spec.classes.iter().map(class).collect()
+}
+
+/// Every operation as a generic method, for the inside of a trait or an `impl`.
+pub(crate) fn methods(spec: &Spec, visibility: &TokenStream) -> TokenStream {
+    let mut methods = TokenStream::new();
+    for operation in &spec.operations {
+        let class = trait_name(&operation.class);
+        let bound = if spec.class(&operation.class).any_pod {
+            quote!(::bytemuck::Pod)
+        } else {
+            quote!(crate::class::#class)
+        };
+        for (form, name) in operation.methods() {
+            let signature = Signature::of(operation, form);
+            let (parameters, result) = signature.tokens(&quote!(T), &quote!(Self), true);
+            let (docs, body) =
+                (docs::of_method(operation, form, &name), body::of(operation, form, &name));
+            let name = format_ident!("{name}");
+            methods.extend(quote! {
+                #docs
+                #[inline]
+                #[track_caller]
+                #[allow(clippy::too_many_arguments)]
+                #visibility fn #name<T: #bound>(&self, #parameters) #result { #body }
+            });
+        }
+    }
+    methods
+}
+
+/// The traits of each type, and the module `typed`.
+pub(crate) fn types(spec: &Spec) -> syn::Result<TokenStream> {
+    let (mut items, mut modules) = (TokenStream::new(), TokenStream::new());
+    for (index, ty) in spec.types.iter().enumerate() {
+        let Some(spelling) = ty.rust() else { continue };
+        let parsed: syn::Type = syn::parse_str(spelling).map_err(|cause| {
+            let message =
+                format!("{}: `{spelling}` is not a Rust type ({cause}); write its path", ty.origin);
+            syn::Error::new(Span::call_site(), message)
+        })?;
+        // Paths in the spec mean what they do at the call, not inside `typed`.
+        let alias = format_ident!("__SymheapType{index}");
+        items.extend(quote!(type #alias = #parsed;));
+        items.extend(implementations(spec, ty, &parsed));
+        modules.extend(ty.names.iter().map(|name| module(spec, ty, name, &alias)));
+    }
+    Ok(quote! {
+        #items
+
+        /// Every operation under every name of its type, as in C: `typed::int::put(&world, ..)` is
+        /// `world.put::<i32>(..)`.
+        #[allow(dead_code, private_interfaces, unreachable_pub, clippy::too_many_arguments)]
+        pub mod typed { #modules }
+    })
+}
+
+fn implementations(spec: &Spec, ty: &Type, parsed: &syn::Type) -> TokenStream {
+    let Type { key, size, align, origin, .. } = ty;
+    let kind = match ty.kind {
+        Kind::LongDouble => unreachable!("it has no Rust type"),
+        kind => format_ident!("{kind:?}"),
+    };
+    let classes = spec
+        .classes
+        .iter()
+        .filter(|class| ty.is_in(&class.name))
+        .map(|class| trait_name(&class.name));
+    let wrong_size = format!("{origin}: `{key}` does not have {size} bytes; correct its `size`");
+    let wrong_align =
+        format!("{origin}: `{key}` is not aligned to {align} bytes; give its `align`");
+    quote! {
+        const _: () = {
+            ::core::assert!(::core::mem::size_of::<#parsed>() == #size, "{}", #wrong_size);
+            ::core::assert!(::core::mem::align_of::<#parsed>() == #align, "{}", #wrong_align);
+        };
+        impl ::symheap::class::Element for #parsed {
+            const KIND: ::symheap::__private::Kind = ::symheap::__private::Kind::#kind;
+        }
+        #(impl ::symheap::class::#classes for #parsed {})*
+    }
+}
+
+fn module(spec: &Spec, ty: &Type, name: &Name, alias: &Ident) -> TokenStream {
+    let mut functions = TokenStream::new();
+    for operation in spec.operations_of(name) {
+        for (form, method) in operation.methods() {
+            let signature = Signature::of(operation, form);
+            let (parameters, result) = signature.tokens(&quote!(Element), &quote!(H), false);
+            let (docs, arguments) =
+                (docs::of_function(operation, form, &method, name), signature.names());
+            let method = format_ident!("{method}");
+            functions.extend(quote! {
+                #docs
+                #[inline]
+                #[track_caller]
+                pub fn #method<H: ::symheap::Handle>(handle: &H, #parameters) #result {
+                    handle.#method::<Element>(#(#arguments),*)
+                }
+            });
+        }
+    }
+    let in_c = name.c.as_ref().map(|c| format!(", which is `{c}` in C")).unwrap_or_default();
+    let (module, doc) =
+        (format_ident!("{}", name.name), format!("Operations on `{}`{in_c}.", ty.key));
+    quote! {
+        #[doc = #doc]
+        pub mod #module {
+            /// The type that this name stands for.
+            pub type Element = super::super::#alias;
+            #functions
+        }
+    }
+}
+
+fn trait_name(class: &str) -> Ident {
+    let capitalised = |word: &str| word.get(..1).map(|first| first.to_uppercase() + &word[1..]);
+    format_ident!("{}", class.split('_').filter_map(capitalised).collect::<String>())
+}

@@ -1,0 +1,174 @@
+//! Real slices of symmetric memory, for as long as all PEs agree to leave it alone.
+//!
+//! Every PE that shares an allocation holds it by `&mut` between the two barriers, so no view of it
+//! exists on any PE, and the first barrier has completed what earlier views began.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bytemuck::Pod;
+use symheap_core::Team;
+
+use crate::{HeapKind, Sym, SymSlice, Uneven};
+
+mod sealed {
+    pub trait Lend {
+        /// What stands for the memory while it is lent.
+        type Loan;
+
+        /// Adds to `digest` which allocations these are. `false` if `team` does not share them all.
+        fn identify(
+            &self,
+            team: &symheap_core::Team,
+            digest: &mut std::hash::DefaultHasher,
+        ) -> bool;
+        fn open(&self) -> Self::Loan;
+        fn close(&self, loan: Self::Loan);
+    }
+
+    pub enum Loan<T> {
+        InPlace(*mut [T]),
+        Copy(Vec<T>),
+    }
+}
+use sealed::{Lend, Loan};
+
+/// What [`access`](crate::Handle::access) can lend: a `&mut` [`Sym`] or [`Uneven`], or a tuple of up
+/// to six.
+pub trait Access: Lend {
+    /// A `&mut [T]`, or a tuple of them.
+    type Slices<'s>;
+
+    /// # Safety
+    /// Nobody else may touch the memory while the result lives.
+    #[doc(hidden)]
+    unsafe fn slices(loan: &mut Self::Loan) -> Self::Slices<'_>;
+}
+
+#[track_caller]
+pub(crate) fn lend<A: Access, R>(
+    team: &Team,
+    allocations: A,
+    work: impl for<'s> FnOnce(A::Slices<'s>) -> R,
+) -> R {
+    let (job, mut digest) = (team.job(), DefaultHasher::new());
+    if !allocations.identify(team, &mut digest) {
+        job.refuse(format_args!(
+            "access through another team than the one that shares the allocation"
+        ));
+    }
+    team.access_barrier("access", digest.finish(), true);
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        let mut loan = allocations.open();
+        // SAFETY: see the module's introduction.
+        let result = work(unsafe { A::slices(&mut loan) });
+        allocations.close(loan);
+        team.access_barrier("the end of access", digest.finish(), false);
+        result
+    }));
+    // To unwind would let this PE use its views while the others still hold their slices.
+    result.unwrap_or_else(|_| {
+        job.end(
+            101,
+            Some(&format!(
+                "PE {} panicked inside access, so the job ends",
+                job.placement().my_pe()
+            )),
+        )
+    })
+}
+
+impl<T: Pod> Loan<T> {
+    fn of(view: SymSlice<T>, heap: HeapKind) -> Self {
+        match heap {
+            HeapKind::Device => Self::Copy(view.to_vec()),
+            _ => Self::InPlace(std::ptr::slice_from_raw_parts_mut(view.as_ptr(), view.len())),
+        }
+    }
+}
+
+impl<T: Pod> Lend for &mut Sym<T> {
+    type Loan = Loan<T>;
+
+    fn identify(&self, team: &Team, digest: &mut DefaultHasher) -> bool {
+        self.block.identity().hash(digest);
+        self.block.is_shared_by(team)
+    }
+
+    fn open(&self) -> Loan<T> {
+        Loan::of(self.view(), self.heap())
+    }
+
+    fn close(&self, loan: Loan<T>) {
+        if let Loan::Copy(copy) = loan {
+            self.view().write(&copy);
+        }
+    }
+}
+
+impl<T: Pod> Lend for &mut Uneven<T> {
+    type Loan = Loan<T>;
+
+    fn identify(&self, team: &Team, digest: &mut DefaultHasher) -> bool {
+        self.block.identity().hash(digest);
+        std::ptr::eq(&raw const **self.block.team(), team)
+    }
+
+    fn open(&self) -> Loan<T> {
+        Loan::of(self.view(), HeapKind::Host)
+    }
+
+    fn close(&self, _: Loan<T>) {}
+}
+
+macro_rules! allocations {
+    ($($allocation:ident),*) => {$(
+        impl<T: Pod> Access for &mut $allocation<T> {
+            type Slices<'s> = &'s mut [T];
+
+            unsafe fn slices(loan: &mut Loan<T>) -> &mut [T] {
+                match loan {
+                    // SAFETY: a block is aligned for its type, and the caller vouches for the rest.
+                    Loan::InPlace(slice) => unsafe { &mut **slice },
+                    Loan::Copy(copy) => copy,
+                }
+            }
+        }
+    )*};
+}
+
+allocations!(Sym, Uneven);
+
+macro_rules! tuples {
+    ($(($($part:ident)+))*) => {$(paste::paste! {
+        impl<$($part: Access),+> Lend for ($($part,)+) {
+            type Loan = ($($part::Loan,)+);
+
+            fn identify(&self, team: &Team, digest: &mut DefaultHasher) -> bool {
+                let ($([<$part:lower>],)+) = self;
+                $([<$part:lower>].identify(team, digest))&&+
+            }
+
+            fn open(&self) -> Self::Loan {
+                let ($([<$part:lower>],)+) = self;
+                ($([<$part:lower>].open(),)+)
+            }
+
+            fn close(&self, ($([<loan_ $part:lower>],)+): Self::Loan) {
+                let ($([<$part:lower>],)+) = self;
+                $([<$part:lower>].close([<loan_ $part:lower>]);)+
+            }
+        }
+
+        impl<$($part: Access),+> Access for ($($part,)+) {
+            type Slices<'s> = ($($part::Slices<'s>,)+);
+
+            unsafe fn slices(($([<$part:lower>],)+): &mut Self::Loan) -> Self::Slices<'_> {
+                // SAFETY: the caller vouches for every part.
+                unsafe { ($($part::slices([<$part:lower>]),)+) }
+            }
+        }
+    })*};
+}
+
+tuples!((A B) (A B C) (A B C D) (A B C D E) (A B C D E F));

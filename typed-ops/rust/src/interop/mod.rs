@@ -1,0 +1,6 @@
+//! The only places where other libraries' types appear.
+
+#[cfg(feature = "mpi")]
+pub mod mpi;
+#[cfg(feature = "ndarray")]
+mod ndarray;

@@ -1,0 +1,78 @@
+//! A guide to each family of operations. They are methods of every [`Handle`](crate::Handle), and
+//! functions of each module in [`typed`](crate::typed).
+
+// Each generated method is one line that calls a function of these modules, which checks lengths,
+// erases the type and calls the engine.
+
+pub mod atomics;
+pub mod collectives;
+pub mod transfers;
+pub mod waits;
+
+use symheap_core::Context;
+use symheap_core::memory::Completion;
+use symheap_core::scalar::Scalar;
+
+use crate::class::Element;
+
+/// Which call this is, and through what.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) context: &'a Context,
+    pub(crate) name: &'static str,
+    /// Deferred only if the signature demands that the local buffer is [`LentTo`](crate::LentTo)
+    /// the handle.
+    pub(crate) completion: Completion,
+}
+
+impl Call<'_> {
+    #[cold]
+    #[track_caller]
+    fn refuse(self, mistake: std::fmt::Arguments) -> ! {
+        self.context.job().refuse(format_args!("{} {mistake}", self.name))
+    }
+
+    /// Refuses the call unless `what` has exactly `needed` elements.
+    #[inline(always)]
+    #[track_caller]
+    fn expect_len(self, what: &'static str, len: usize, needed: usize) {
+        if len != needed {
+            wrong_len(self.context, self.name, what, len, needed);
+        }
+    }
+
+    /// Refuses the call unless `what` has at least `needed` elements.
+    #[inline(always)]
+    #[track_caller]
+    fn expect_room(self, what: &'static str, len: usize, needed: usize) {
+        if len < needed {
+            wrong_len(self.context, self.name, what, len, needed);
+        }
+    }
+}
+
+#[cold]
+#[track_caller]
+fn wrong_len(context: &Context, call: &str, what: &str, len: usize, needed: usize) -> ! {
+    context
+        .job()
+        .refuse(format_args!("{call} needs {needed} elements in {what}, but that has {len}"))
+}
+
+#[inline(always)]
+fn scalar<T: Element>() -> Scalar {
+    const { assert!(size_of::<T>() >= 1 && size_of::<T>() <= size_of::<u128>()) };
+    Scalar { kind: T::KIND, width: size_of::<T>() as u8 }
+}
+
+#[inline(always)]
+pub(crate) fn to_bits<T: bytemuck::Pod>(value: T) -> u128 {
+    let mut bytes = [0; size_of::<u128>()];
+    bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+    u128::from_le_bytes(bytes)
+}
+
+#[inline(always)]
+pub(crate) fn from_bits<T: bytemuck::Pod>(bits: u128) -> T {
+    bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])
+}

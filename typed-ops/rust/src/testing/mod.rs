@@ -1,0 +1,56 @@
+//! What the test macros expand to.
+
+#[cfg(feature = "matrix")]
+pub mod matrix;
+
+use std::time::Duration;
+
+use symheap_core::launch;
+
+use crate::{Builder, Failure, World};
+
+/// What a test function may return.
+pub trait Outcome {
+    /// Whether it passed.
+    fn into_result(self) -> Result<(), Failure>;
+}
+
+impl Outcome for () {
+    fn into_result(self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl<E: Into<Failure>> Outcome for Result<(), E> {
+    #[track_caller]
+    fn into_result(self) -> Result<(), Failure> {
+        match self {
+            Ok(()) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// In a PE, runs `test`. Otherwise runs the test at `path` again, on each number of `pes`.
+#[track_caller]
+pub fn run_test<R: Outcome>(path: &str, pes: &[usize], time_out: f64, test: fn(&World) -> R) {
+    if launch::is_launched() {
+        let world = match Builder::new().start() {
+            Ok(world) => world,
+            Err(error) => {
+                eprintln!("symheap: {error}");
+                std::process::exit(1)
+            }
+        };
+        // A panic must not reach libtest, where `should_panic` would turn it into a success.
+        _ = crate::run::run_on(world, |world| test(world).into_result(), true);
+        return;
+    }
+    let name = path.split_once("::").map_or(path, |(_crate, name)| name);
+    for &pes in pes {
+        if let Err(report) = launch::rerun_test(name, pes, Some(Duration::from_secs_f64(time_out)))
+        {
+            panic!("failed on {pes} PEs:\n{report}");
+        }
+    }
+}
