@@ -167,7 +167,13 @@ impl Context {
         pe: usize,
     ) {
         // SAFETY: the caller vouches for the local side.
-        unsafe { self.transfer(call, at, put, pe) };
+        unsafe {
+            if self.job.network.is_some() && self.signal_other_node(call, at, put, flag, signal, pe)
+            {
+                return;
+            }
+            self.transfer(call, at, put, pe);
+        }
         self.fence();
         self.atomic(call, flag, signal, pe);
     }
@@ -273,7 +279,37 @@ impl Context {
         pe: usize,
         reply: Reply,
     ) -> u128 {
-        let width = atomic.scalar.size();
+        let place = self.locate_word(call, at, atomic.scalar.size(), pe);
+        // SAFETY: the caller vouches for the reply.
+        unsafe { self.job.atomic(&self.lane, place, atomic, reply) }
+    }
+
+    /// [`Self::put_signal`] in one packet, if `pe` is on another node. Says whether it is.
+    #[cold]
+    #[track_caller]
+    unsafe fn signal_other_node(
+        &self,
+        call: &'static str,
+        at: Addr,
+        put: Transfer,
+        flag: Addr,
+        signal: Atomic,
+        pe: usize,
+    ) -> bool {
+        let network = self.job.network_to(self.team.expect_pe(call, "to", pe));
+        let Some(network) = network.filter(|_| put.pattern.bytes() > 0) else { return false };
+        let place = self.locate(call, "to", at, put.pattern.remote_span(), pe);
+        let flag = self.locate_word(call, flag, signal.scalar.size(), pe);
+        self.fence();
+        // SAFETY: the caller vouches for the local side.
+        unsafe { network.put_signal(&self.lane, place, put, (flag, signal)) };
+        true
+    }
+
+    /// [`Self::locate`] for the word of an atomic.
+    #[inline]
+    #[track_caller]
+    fn locate_word(&self, call: &str, at: Addr, width: usize, pe: usize) -> Place {
         let place = self.locate(call, "on", at, width, pe);
         self.check_word(
             call,
@@ -281,8 +317,7 @@ impl Context {
             width,
             place.segment,
         );
-        // SAFETY: the caller vouches for the reply.
-        unsafe { self.job.atomic(&self.lane, place, atomic, reply) }
+        place
     }
 
     /// Refuses an atomic on a word that is misaligned, or too wide for a GPU.

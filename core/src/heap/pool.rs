@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{GRANULE, Holes, carve};
 use crate::Result;
-use crate::job::Job;
+use crate::job::{Job, Stage};
 use crate::memory::{Atomic, AtomicOp, Local, Place, Region};
 use crate::scalar::{Operator, Scalar};
 use crate::transport::{Lane, Reply};
@@ -59,7 +59,7 @@ impl Pool {
     /// Gives up this PE's range, and its use of the others'. `all` has each sharer's world PE and
     /// range, this PE's included.
     pub(crate) fn leave(&self, job: &Job, all: impl Iterator<Item = (usize, Range<usize>)>) {
-        if job.is_finished() || job.node.is_forked() {
+        if job.is_finished() || job.node.is_forked() || job.node.status().stage() == Stage::Exited {
             return;
         }
         job.fence();

@@ -46,7 +46,9 @@ pub(crate) struct Status {
     pub(crate) helpless_looks: AtomicU64,
     /// On PE 0 only: whether some PE has reported a stall that still lasts.
     pub(crate) stall_reported: AtomicU64,
-    doing: [AtomicU8; 480],
+    /// On PE 0 only: whether some PE is about to say why the job cannot go on.
+    pub(crate) end_reported: AtomicU64,
+    doing: [AtomicU8; 472],
 }
 
 impl Status {

@@ -43,7 +43,7 @@ pub enum Language {
 pub struct Job {
     pub(crate) node: Arc<Node>,
     /// The way to other nodes, if there are any.
-    pub(crate) network: Option<Box<dyn Transport>>,
+    pub(crate) network: Option<Arc<dyn Transport>>,
     pub(crate) heaps: Heaps,
     pub(crate) arena: Pool,
     pub(crate) scratch: Pool,
@@ -143,6 +143,8 @@ impl Job {
     /// Leaves the job, once `meet` has met every other PE here.
     pub(crate) fn finish(&self, meet: impl FnOnce()) {
         self.quiet_all();
+        // Whoever sees the stage takes it that nothing earlier is still to come from this PE.
+        self.network.as_ref().inspect(|network| network.settle());
         self.node.status().set_stage(Stage::Finishing);
         meet();
         self.finished.store(true, Relaxed);

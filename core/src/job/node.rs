@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Board, Placement, Status};
 use crate::Result;
 use crate::gpu::{Beacons, Gpu, Link};
-use crate::memory::{Region, Segment, SegmentId};
+use crate::memory::{Region, Segment, SegmentId, fork};
 use crate::sync::Pace;
 
 /// The part of a job that needs no network. A transport's progress thread serves requests on it.
@@ -22,14 +22,14 @@ pub(crate) struct Node {
     regions: [OnceLock<Arc<Region>>; SegmentId::ALL.len()],
     /// Ends this process and has the launcher end the others.
     abort: fn(u8) -> !,
-    pid: u32,
+    generation: u32,
 }
 
 impl Node {
     pub(crate) fn new(placement: Placement, board: Board, pace: Pace, abort: fn(u8) -> !) -> Self {
-        let (placement, pid) = (Arc::new(placement), std::process::id());
+        let (placement, generation) = (Arc::new(placement), fork::generation());
         let (gpu, link, beacons, regions) = Default::default();
-        let node = Self { placement, board, pace, gpu, link, beacons, regions, abort, pid };
+        let node = Self { placement, board, pace, gpu, link, beacons, regions, abort, generation };
         node.add(node.board.segment());
         node
     }
@@ -59,8 +59,9 @@ impl Node {
     }
 
     /// Whether this process is a forked child of the PE.
+    #[inline]
     pub(crate) fn is_forked(&self) -> bool {
-        self.pid != std::process::id()
+        self.generation != fork::generation()
     }
 
     /// Ends the job with `status`. `message` is printed if this is the first cause.

@@ -132,7 +132,7 @@ fn join_with(
     segment(SegmentId::Host, size)?;
     let arena = Pool::new(segment(SegmentId::Arena, size)?);
     let scratch = Pool::new(segment(SegmentId::Scratch, size + SCRATCH_RESERVE)?);
-    let network = bootstrap.connect(&node)?;
+    let network = bootstrap.connect(&node, &settings)?;
 
     let job = Arc::new(Job {
         heaps: Heaps::new(settings.heap_size),

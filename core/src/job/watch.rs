@@ -4,6 +4,7 @@
 //! the others: it ends the job if what it waits for can no longer happen, and reports a stall.
 
 use std::fmt::Write;
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,9 @@ use crate::transport::{Lane, Reply};
 const FIRST_NUDGE: Duration = Duration::from_micros(100);
 const FIRST_LOOK: Duration = Duration::from_millis(10);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+/// How long a launcher may take to end the PEs of other nodes.
+const LAUNCHERS_DELAY: Duration = Duration::from_secs(5);
 
 /// PEs that a report lists one by one.
 const MOST_LINES: usize = 64;
@@ -113,7 +117,19 @@ impl Job {
         let [(a, call_a), (b, call_b)] = calls;
         let message =
             format!("collectives do not match: PE {a} called {call_a}, but PE {b} called {call_b}");
-        self.end(1, Some(&message))
+        self.end_once(&message)
+    }
+
+    /// Ends the job for a reason that PEs on many nodes may see at once. Only one of them gives it.
+    fn end_once(&self, message: &str) -> ! {
+        if self.network.is_some() && self.mark(offset_of!(Status, end_reported), true) {
+            let deadline = Instant::now() + LAUNCHERS_DELAY;
+            while Instant::now() < deadline {
+                self.node.leave_if_ended();
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+        self.end(1, Some(message))
     }
 
     /// A copy of world PE `pe`'s status.
@@ -131,9 +147,13 @@ impl Job {
 
     /// Swaps the job-wide mark that a stall has been reported.
     fn mark_stall(&self, reported: bool) -> bool {
-        let offset = std::mem::offset_of!(Status, stall_reported);
+        self.mark(offset_of!(Status, stall_reported), reported)
+    }
+
+    /// Swaps the mark at `offset` in PE 0's status.
+    fn mark(&self, offset: usize, set: bool) -> bool {
         let place = Place { pe: 0, segment: SegmentId::Board, offset };
-        let swap = Atomic::new(AtomicOp::Swap, Scalar::unsigned(8), reported.into());
+        let swap = Atomic::new(AtomicOp::Swap, Scalar::unsigned(8), set.into());
         // SAFETY: there is no local buffer.
         unsafe { self.atomic(&Lane::default(), place, swap, Reply::Return) != 0 }
     }
@@ -175,6 +195,8 @@ struct Watch<'a> {
     reported: Option<bool>,
     /// A PE that was still at work at the last look; probably it still is.
     busy: usize,
+    /// The PE last taken for a lock's holder. Beyond this node, a look tries only one.
+    suspect: usize,
     /// Each PE's `waits` and `helpless_looks` when all were first seen helpless or gone.
     standstill: Option<Vec<Option<(u64, u64)>>>,
 }
@@ -190,7 +212,8 @@ impl<'a> Watch<'a> {
         status.waits.fetch_add(1, Relaxed);
         // Pairs with the acquire in `Status::doing`.
         status.waiters.fetch_add(1, Release);
-        Self { job, wait, next_look: Duration::ZERO, reported: None, busy: 0, standstill: None }
+        let (next_look, suspect) = (Duration::ZERO, job.placement().my_pe());
+        Self { job, wait, next_look, reported: None, busy: 0, suspect, standstill: None }
     }
 
     /// Gives `true` if the wait turns out to be over.
@@ -208,7 +231,7 @@ impl<'a> Watch<'a> {
         }
         let (me, doing) = (job.placement().my_pe(), (self.wait.describe)());
         if let Some(desertion) = desertion {
-            job.end(1, Some(&format!("{desertion}, while PE {me} waits for it in {doing}")));
+            job.end_once(&format!("{desertion}, while PE {me} waits for it in {doing}"));
         }
         status.describe(&doing);
         let looks = if helpless { status.helpless_looks.load(Relaxed) + 1 } else { 0 };
@@ -216,7 +239,7 @@ impl<'a> Watch<'a> {
 
         if let Some(gone) = self.deadlock() {
             let cause = format!("{gone}, and no PE is left to end the waits of the others:");
-            job.end(1, Some(&(cause + &job.survey())));
+            job.end_once(&(cause + &job.survey()));
         }
         if let Some(stall) = job.settings.stall.filter(|&stall| waited >= stall)
             && self.reported.is_none()
@@ -231,21 +254,22 @@ impl<'a> Watch<'a> {
     }
 
     /// How the one PE that could end this wait has gone, if it has.
-    fn desertion(&self) -> Option<String> {
+    fn desertion(&mut self) -> Option<String> {
         let job = self.job;
         match self.wait.awaited {
             Awaited::Anyone => None,
-            // What a PE of another node sent before it left may still be on its way.
-            Awaited::Member(pe, _) if job.placement().seat_of(pe).is_none() => None,
             Awaited::Member(pe, dropped) => match job.status_of(pe).stage() {
                 Stage::Finishing if job.node.status().stage() == Stage::Finishing => None,
                 stage => gone(pe, stage)
                     .or_else(|| dropped().then(|| format!("PE {pe} has dropped its team"))),
             },
-            Awaited::Holder(holds) => job.placement().neighbours().iter().find_map(|&pe| {
-                let gone = gone(pe, job.status_of(pe).stage())?;
-                holds(pe).then(|| format!("{gone} with the lock held"))
-            }),
+            Awaited::Holder(holds) => {
+                self.suspect = (self.suspect + 1) % job.placement().n_pes();
+                job.placement().neighbours().iter().chain([&self.suspect]).find_map(|&pe| {
+                    let gone = gone(pe, job.status_of(pe).stage())?;
+                    holds(pe).then(|| format!("{gone} with the lock held"))
+                })
+            }
         }
     }
 
@@ -257,15 +281,24 @@ impl<'a> Watch<'a> {
             && host::threads() <= job.own_threads + 1
     }
 
+    /// Whether it falls to this PE to look for a deadlock. Few may, since each reads every status.
+    fn is_lookout(&self) -> bool {
+        let (job, board) = (self.job, &self.job.node.board);
+        if job.network.is_some() {
+            // A node's board tells nothing of the others, but the first PE that is left can look.
+            let before = job.placement().my_pe().checked_sub(1);
+            return before.is_none_or(|pe| job.status_of(pe).stage() == Stage::Exited);
+        }
+        let finishing = |&seat: &usize| board.seat(seat).status.stage() == Stage::Finishing;
+        let first_to_finish = (0..board.seats()).find(finishing);
+        first_to_finish.map_or(board.anyone_exited(), |seat| seat == job.placement().my_seat())
+    }
+
     /// How some PE has gone, if every PE that has not is helpless and has stayed so for several
     /// looks. Waits that merely block each other are left to the stall report.
     fn deadlock(&mut self) -> Option<String> {
-        let job = self.job;
-        let (board, n_pes) = (&job.node.board, job.placement().n_pes());
-        let finishing = |seat| board.seat(seat).status.stage() == Stage::Finishing;
-        let first_to_finish = (0..board.seats()).find(|&seat| finishing(seat));
-        if first_to_finish.map_or(!board.anyone_exited(), |seat| seat != job.placement().my_seat())
-        {
+        let (job, n_pes) = (self.job, self.job.placement().n_pes());
+        if !self.is_lookout() {
             return None;
         }
         let before = self.standstill.take();

@@ -7,7 +7,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::{Bootstrap, lineage};
 use crate::collective::AllGather;
-use crate::job::{Board, Node, Stage, exit_now, host, leave};
+use crate::job::{Board, Node, Settings, Stage, exit_now, host, leave};
 use crate::memory::{FileKey, SharedFile, copy};
 use crate::sync::{Backoff, Circle, Mailbox, Meeting, PAYLOAD, Pace, Payload};
 use crate::transport::Transport;
@@ -177,7 +177,7 @@ impl Bootstrap for Member {
         exit_now
     }
 
-    fn connect(&self, _: &Arc<Node>) -> Result<Option<Box<dyn Transport>>> {
+    fn connect(&self, _: &Arc<Node>, _: &Settings) -> Result<Option<Arc<dyn Transport>>> {
         Ok(None)
     }
 

@@ -17,7 +17,7 @@ pub use rerun::rerun_test;
 pub use supervisor::{Outcome, Supervisor};
 
 use crate::collective::AllGather;
-use crate::job::{self, Board, Node};
+use crate::job::{self, Board, Node, Settings};
 use crate::transport::Transport;
 use crate::{Error, ErrorKind, Result};
 
@@ -35,7 +35,7 @@ pub(crate) trait Bootstrap: AllGather + Send + Sync {
     fn abort(&self) -> fn(u8) -> !;
 
     /// Collective. Gives the way to other nodes, if there are any.
-    fn connect(&self, node: &Arc<Node>) -> Result<Option<Box<dyn Transport>>>;
+    fn connect(&self, node: &Arc<Node>, settings: &Settings) -> Result<Option<Arc<dyn Transport>>>;
 
     /// Lets the program's own messages move on while this PE waits: the PE that it waits for may
     /// need one of them first.

@@ -3,9 +3,9 @@
 //! MPI cannot start twice, and a job can. So an MPI that symheap started stays up until the
 //! process exits.
 
-use std::ffi::{c_int, c_void};
+mod exit;
+
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
 use mpi::environment::{self, Threading};
@@ -15,12 +15,10 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 
 use super::{Bootstrap, MpiLauncher, lineage};
 use crate::collective::{AllGather, Exchange};
-use crate::job::{self, Board, Node, Options, Stage, Teams};
+use crate::job::{self, Board, Node, Options, Settings, Teams};
 use crate::transport::Transport;
+use crate::transport::mpi::Network;
 use crate::{Error, ErrorKind, Result};
-
-/// The unfinished jobs of this process, for the exit handler, by [`Mpi::identity`].
-static JOBS: Mutex<Vec<(usize, Arc<Node>)>> = Mutex::new(Vec::new());
 
 struct Mpi {
     /// A duplicate, so that no message of the application's can be taken for one of symheap's.
@@ -54,7 +52,7 @@ pub fn initialize() -> Result<()> {
     }
     if let Some((universe, _)) = environment::initialize_with_threading(Threading::Multiple) {
         std::mem::forget(universe);
-        at_exit(finalize);
+        exit::finalize_at_exit();
     }
     Ok(())
 }
@@ -126,18 +124,18 @@ impl Bootstrap for Mpi {
         }
     }
 
-    fn connect(&self, node: &Arc<Node>) -> Result<Option<Box<dyn Transport>>> {
+    fn connect(&self, node: &Arc<Node>, settings: &Settings) -> Result<Option<Arc<dyn Transport>>> {
         let nodes = node.placement.n_nodes();
+        let mut network = None;
         if nodes > 1 {
-            let message =
-                format!("this job spans {nodes} nodes, but symheap runs on one node only");
-            return Err(Error::new(ErrorKind::Launch, message));
+            self.agree(check_threading(nodes))?;
+            let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner);
+            let communicator = communicator.as_deref().expect("the job has not finished");
+            network = Some(Network::open(node, communicator, settings.stall) as Arc<dyn Transport>);
         }
-        let mut jobs = JOBS.lock().unwrap_or_else(PoisonError::into_inner);
-        jobs.push((self.identity(), node.clone()));
-        static HANDLER: std::sync::Once = std::sync::Once::new();
-        HANDLER.call_once(|| at_exit(report_early_exit));
-        Ok(None)
+        let (identity, node) = (self.identity(), node.clone());
+        exit::watch(exit::Unfinished { identity, node, network: network.clone() });
+        Ok(network)
     }
 
     fn nudge(&self) {
@@ -156,9 +154,7 @@ impl Bootstrap for Mpi {
     }
 
     fn finish(&self) {
-        JOBS.lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|(job, _)| *job != self.identity());
+        exit::forget(self.identity());
         let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner).take();
         if !environment::is_finalized() {
             drop(communicator.map(std::mem::ManuallyDrop::into_inner));
@@ -173,45 +169,15 @@ fn is_main_thread() -> bool {
     is_main != 0
 }
 
-/// Handlers run in the reverse order of these calls.
-fn at_exit(handler: extern "C" fn(c_int, *mut c_void)) {
-    unsafe extern "C" {
-        /// glibc's `atexit` that passes the exit status.
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+/// The progress thread calls MPI while the program may.
+fn check_threading(nodes: usize) -> Result<()> {
+    if environment::threading_support() == Threading::Multiple {
+        return Ok(());
     }
-    // SAFETY: the handler ignores its argument.
-    unsafe { on_exit(handler, std::ptr::null_mut()) };
-}
-
-/// Does for an MPI job what the supervisor does for a local one: says which PE left early.
-extern "C" fn report_early_exit(status: c_int, _: *mut c_void) {
-    let jobs = JOBS.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    for (_, node) in jobs {
-        if node.is_forked() || environment::is_finalized() {
-            continue;
-        }
-        let (me, status) = (node.placement.my_pe(), status as u8);
-        if status != 0 {
-            node.end(status, Some(&format!("PE {me} exited with status {status}")));
-        }
-        if node.placement.n_nodes() > 1 {
-            node.end(1, Some(&format!("PE {me} has exited without finishing the job")));
-        }
-        // A PE that waits for this one ends the job, and can say what it waits in.
-        node.board.mark_exited(node.placement.my_seat());
-        while (0..node.board.seats())
-            .any(|seat| node.board.seat(seat).status.stage() != Stage::Exited)
-        {
-            node.leave_if_ended();
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-}
-
-extern "C" fn finalize(status: c_int, _: *mut c_void) {
-    // After a failure the other ranks may never get here; the launcher ends them.
-    if status == 0 && !lineage::is_forked() && !environment::is_finalized() {
-        // SAFETY: MPI is up, and the process is about to end.
-        unsafe { ffi::MPI_Finalize() };
-    }
+    let message = format!(
+        "this job spans {nodes} nodes, which needs MPI_THREAD_MULTIPLE, but MPI was started with \
+         less: ask MPI_Init_thread for it or, with a plain MPI_Init, set OMPI_MPI_THREAD_LEVEL=3 \
+         (Open MPI) or MPIR_CVAR_DEFAULT_THREAD_LEVEL=MPI_THREAD_MULTIPLE (MPICH)"
+    );
+    Err(Error::new(ErrorKind::Launch, message))
 }

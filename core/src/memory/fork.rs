@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 struct Shared {
@@ -14,6 +15,14 @@ struct Shared {
 }
 
 static SHARED: Mutex<Vec<Shared>> = Mutex::new(Vec::new());
+
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// A number that differs in a child forked after the first mapping. It costs no system call.
+#[inline]
+pub(crate) fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
 
 thread_local! {
     /// The lock on [`SHARED`], held across a fork so that the child finds the list whole.
@@ -54,4 +63,6 @@ extern "C" fn child() {
         // SAFETY: this replaces a live mapping by one with the same bytes.
         unsafe { libc::mmap(base, len, libc::PROT_READ | libc::PROT_WRITE, flags, fd, 0) };
     }
+    // Only now, since this very variable may lie in the static data that the parent shares.
+    GENERATION.fetch_add(1, Relaxed);
 }

@@ -2,7 +2,7 @@
 
 mod atomic;
 pub(crate) mod copy;
-mod fork;
+pub(crate) mod fork;
 mod mapping;
 mod own;
 mod pattern;

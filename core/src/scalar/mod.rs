@@ -29,6 +29,12 @@ pub enum Kind {
     Opaque,
 }
 
+impl Kind {
+    /// All of them, indexed by their number.
+    pub const ALL: [Self; 6] =
+        [Self::Signed, Self::Unsigned, Self::Float, Self::Bfloat, Self::Complex, Self::Opaque];
+}
+
 /// An element type as the engine sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Scalar {
@@ -52,6 +58,12 @@ pub enum Operator {
     And,
     Or,
     Xor,
+}
+
+impl Operator {
+    /// All of them, indexed by their number.
+    pub const ALL: [Self; 7] =
+        [Self::Sum, Self::Product, Self::Min, Self::Max, Self::And, Self::Or, Self::Xor];
 }
 
 /// How a wait or a test compares the watched element (on the left) with a value.

@@ -66,8 +66,7 @@ unsafe fn combine<N: Number, const OP: u8>(
     right: *const N,
     count: usize,
 ) {
-    use Operator::{And, Max, Min, Or, Product, Sum, Xor};
-    let operator = const { [Sum, Product, Min, Max, And, Or, Xor][OP as usize] };
+    let operator = const { Operator::ALL[OP as usize] };
     // SAFETY: the caller vouches for `count` elements behind each pointer.
     unsafe { zip(out, left, right, count, |a, b| a.combine(operator, b)) }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::Location;
+use std::time::{Duration, Instant};
 
 use super::ticket::{Ticket, Word};
 use crate::Context;
@@ -71,8 +72,13 @@ impl Lock<'_> {
         let describe = || format!("{}{}, behind {} others", self.call, job.at(site), ahead.get());
         // PEs outside a team have no part in its block.
         let holds = |pe| !self.at.region.extent(pe).is_empty() && self.note_of(pe).is_some();
+        let mut asking = job.placement().seat_of(self.home).is_none().then(Asking::new);
         job.wait(Wait { awaited: Awaited::Holder(&holds), describe: &describe }, || {
+            if asking.as_ref().is_some_and(|asking| !asking.is_due()) {
+                return false;
+            }
             ahead.set(ticket.ahead(&self));
+            asking.iter_mut().for_each(|asking| asking.put_off(ahead.get()));
             ahead.get() == 0
         });
     }
@@ -95,6 +101,34 @@ impl Lock<'_> {
     #[inline(always)]
     fn fetch(&self, atomic: Atomic) -> u32 {
         self.context.atomic_fetch(self.call, self.at, atomic, self.home) as u32
+    }
+}
+
+/// When a waiter asks a home on another node again. It pauses for a share of the time that it has
+/// waited, and the longer the further back it stands, so that a queue does not flood the link.
+struct Asking {
+    began: Instant,
+    next: Instant,
+}
+
+impl Asking {
+    /// About the least that it takes to pass a lock between nodes.
+    const HAND_OVER: Duration = Duration::from_micros(5);
+    const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { began: now, next: now }
+    }
+
+    fn is_due(&self) -> bool {
+        Instant::now() >= self.next
+    }
+
+    fn put_off(&mut self, ahead: u16) {
+        let (now, ahead) = (Instant::now(), u32::from(ahead));
+        let pause = ((now - self.began) / 32 + Self::HAND_OVER) * ahead;
+        self.next = now + pause.min(Self::LONGEST_PAUSE);
     }
 }
 

@@ -1,17 +1,36 @@
 //! Where an operation goes when the processor cannot do it directly: to this node's GPU or locks,
 //! or to another node.
 
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
 mod node;
 
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU32, fence};
 
 use crate::job::Job;
 use crate::memory::{Atomic, Local, Place, Transfer};
 
 /// The operations of one context, which complete independently of the others'.
 #[derive(Default)]
-pub(crate) struct Lane {}
+pub(crate) struct Lane {
+    /// Zero until the lane first reaches another node.
+    number: AtomicU32,
+}
+
+#[allow(dead_code, reason = "only some builds have a transport")]
+impl Lane {
+    /// The bit that marks its operations. Lanes take turns at the 64, so the worst that one more
+    /// does is to have a quiet wait for another lane's operations too.
+    #[inline]
+    fn bit(&self) -> u64 {
+        static NUMBERED: AtomicU32 = AtomicU32::new(0);
+        let number = self.number.fetch_update(Relaxed, Relaxed, |number| {
+            (number == 0).then(|| NUMBERED.fetch_add(1, Relaxed) % u64::BITS + 1)
+        });
+        1 << (number.map_or_else(|number| number, |_| self.number.load(Relaxed)) - 1)
+    }
+}
 
 /// What becomes of the old bits of an atomic's word.
 #[derive(Clone, Copy)]
@@ -34,6 +53,12 @@ pub(crate) trait Transport: Send + Sync {
     /// The local side must be valid for every block, until the transfer's completion.
     unsafe fn transfer(&self, lane: &Lane, place: Place, transfer: Transfer);
 
+    /// A put and then an atomic on the same PE, which leave together.
+    ///
+    /// # Safety
+    /// As for [`Self::transfer`].
+    unsafe fn put_signal(&self, lane: &Lane, place: Place, put: Transfer, signal: (Place, Atomic));
+
     /// # Safety
     /// A [`Reply::Store`] must be valid for the atomic's width until the next quiet.
     unsafe fn atomic(&self, lane: &Lane, place: Place, atomic: Atomic, reply: Reply) -> u128;
@@ -54,14 +79,18 @@ pub(crate) trait Transport: Send + Sync {
     /// Whether nothing that this PE issued or sent is still on its way.
     fn is_idle(&self) -> bool;
 
-    /// Collective, after the last operation. It serves requests until every PE is here.
+    /// Waits until all that this PE has issued or sent so far has arrived.
+    fn settle(&self);
+
+    /// Collective, after the last operation. It serves requests until every PE is here. A second
+    /// call does nothing.
     fn shut_down(&self);
 }
 
 impl Job {
     /// The transport to `pe`, if that PE is on another node.
     #[inline]
-    fn network_to(&self, pe: usize) -> Option<&dyn Transport> {
+    pub(crate) fn network_to(&self, pe: usize) -> Option<&dyn Transport> {
         self.network.as_deref().filter(|_| self.placement().seat_of(pe).is_none())
     }
 

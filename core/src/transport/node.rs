@@ -41,8 +41,12 @@ impl Node {
         }
     }
 
+    /// Carries out a transfer between two buffers of this process, with no lock.
+    ///
+    /// # Safety
+    /// Both sides must be valid for every block, until the transfer's completion.
     #[inline]
-    unsafe fn apply(&self, remote: Local, transfer: Transfer) -> Result<()> {
+    pub(super) unsafe fn apply(&self, remote: Local, transfer: Transfer) -> Result<()> {
         let Transfer { action, pattern, local, .. } = transfer;
         // SAFETY: the caller vouches for both sides.
         unsafe {

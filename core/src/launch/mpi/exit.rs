@@ -1,0 +1,120 @@
+//! What becomes of a job that its program leaves without finishing it, by exiting or by finalizing
+//! MPI. That is an error only if some other PE then waits for this one.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+
+use mpi::{environment, ffi};
+
+use crate::job::{Node, Stage};
+use crate::launch::lineage;
+use crate::transport::Transport;
+
+/// A job that this process has not finished.
+#[derive(Clone)]
+pub(super) struct Unfinished {
+    /// Tells it from the process's other jobs.
+    pub(super) identity: usize,
+    pub(super) node: Arc<Node>,
+    pub(super) network: Option<Arc<dyn Transport>>,
+}
+
+fn jobs() -> MutexGuard<'static, Vec<Unfinished>> {
+    static JOBS: Mutex<Vec<Unfinished>> = Mutex::new(Vec::new());
+    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(super) fn watch(job: Unfinished) {
+    jobs().push(job);
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        at_exit(report_early_exit);
+        let mut key = 0;
+        // SAFETY: MPI is up. It deletes this communicator's attributes first thing in `MPI_Finalize`,
+        // while all its calls still work.
+        unsafe {
+            ffi::MPI_Comm_create_keyval(Some(no_copy), Some(before_finalize), &mut key, null_mut());
+            ffi::MPI_Comm_set_attr(ffi::RSMPI_COMM_SELF, key, null_mut());
+        }
+    });
+}
+
+pub(super) fn forget(identity: usize) {
+    jobs().retain(|job| job.identity != identity);
+}
+
+/// Has MPI finalized when the process exits, after the jobs that start from now on have been left.
+pub(super) fn finalize_at_exit() {
+    at_exit(finalize);
+}
+
+/// Handlers run in the reverse order of these calls.
+fn at_exit(handler: extern "C" fn(c_int, *mut c_void)) {
+    unsafe extern "C" {
+        /// glibc's `atexit` that passes the exit status.
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    // SAFETY: the handler ignores its argument.
+    unsafe { on_exit(handler, null_mut()) };
+}
+
+impl Unfinished {
+    /// Tells the others that this PE has gone, and serves their requests until they have too. One
+    /// that waits for this PE ends the job, and can say what it waits in.
+    fn leave(&self) {
+        let Self { node, network, .. } = self;
+        network.as_ref().inspect(|network| network.settle());
+        node.board.mark_exited(node.placement.my_seat());
+        if let Some(network) = network {
+            return network.shut_down();
+        }
+        while (0..node.board.seats())
+            .any(|seat| node.board.seat(seat).status.stage() != Stage::Exited)
+        {
+            node.leave_if_ended();
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+/// Does for an MPI job what the supervisor does for a local one: says which PE left early.
+extern "C" fn report_early_exit(status: c_int, _: *mut c_void) {
+    let jobs = jobs().clone();
+    for job in jobs.iter().filter(|job| !job.node.is_forked() && !environment::is_finalized()) {
+        let (me, status) = (job.node.placement.my_pe(), status as u8);
+        if status != 0 {
+            job.node.end(status, Some(&format!("PE {me} exited with status {status}")));
+        }
+        job.leave();
+    }
+}
+
+/// A job on one node can outlive MPI, but a progress thread cannot.
+extern "C" fn before_finalize(_: ffi::MPI_Comm, _: c_int, _: *mut c_void, _: *mut c_void) -> c_int {
+    let jobs = jobs().clone();
+    jobs.iter().filter(|job| job.network.is_some()).for_each(Unfinished::leave);
+    ffi::MPI_SUCCESS as c_int
+}
+
+unsafe extern "C" fn no_copy(
+    _: ffi::MPI_Comm,
+    _: c_int,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    copied: *mut c_int,
+) -> c_int {
+    // SAFETY: MPI passes a place for the answer.
+    unsafe { copied.write(0) };
+    ffi::MPI_SUCCESS as c_int
+}
+
+extern "C" fn finalize(status: c_int, _: *mut c_void) {
+    // After a failure the other ranks may never get here; the launcher ends them.
+    if status == 0 && !lineage::is_forked() && !environment::is_finalized() {
+        // SAFETY: MPI is up, and the process is about to end.
+        unsafe { ffi::MPI_Finalize() };
+    }
+}

@@ -1,0 +1,55 @@
+//! The progress thread, which serves requests while the program is outside the library.
+//!
+//! MPI has no wait that leaves the processor alone, so the thread polls. It keeps at it for a
+//! moment after a request, since the next often follows, and then naps for longer and longer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::Network;
+use crate::{Error, Result};
+
+const KEEP_POLLING: Duration = Duration::from_micros(100);
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+/// The thread ends when the network has been closed.
+pub(super) fn spawn(network: Arc<Network>) -> Result<JoinHandle<()>> {
+    let work = move || {
+        if catch_unwind(AssertUnwindSafe(|| run(&network))).is_err() {
+            network.node.fail("the progress thread has panicked");
+        }
+    };
+    let thread = thread::Builder::new().name("symheap-net".into()).spawn(work);
+    thread.map_err(|cause| Error::system("start the progress thread", cause))
+}
+
+fn run(network: &Network) {
+    let (mut served, mut needed) = (Instant::now(), Instant::now());
+    while !network.closed.load(Relaxed) {
+        // A thread that waits in the library does this work, and sooner.
+        if network.attended.swap(false, Relaxed) {
+            thread::sleep(LONGEST_NAP / 2);
+            continue;
+        }
+        if let Some(mut endpoint) = network.try_endpoint() {
+            if endpoint.poll() {
+                served = Instant::now();
+                needed = served;
+            } else if endpoint.is_flowing() {
+                needed = Instant::now();
+            }
+        }
+        if served.elapsed() < KEEP_POLLING && !network.is_wanted() {
+            continue;
+        }
+        if network.tick() {
+            needed = Instant::now();
+        }
+        network.node.leave_if_ended();
+        thread::sleep((needed.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
+    }
+}
