@@ -4,7 +4,7 @@
 //! holds the file's lock while it compiles, so the other PEs wait for that result. A file that
 //! fails its checksum is compiled afresh, and a cache that cannot be written is done without.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Write};
@@ -32,18 +32,18 @@ impl Modules {
 
 impl Card {
     pub(super) fn module(&self, source: &Source) -> Result<Handle> {
-        let mut modules = lock(&self.modules.0);
         let id = hash(source);
-        if let Some(&module) = modules.get(&id) {
+        if let Some(&module) = lock(&self.modules.0).get(&id) {
             return Ok(module);
         }
         let folder = folder().filter(|_| is_self_contained(source));
         let key = (self.runtime.target()?, source);
         let image = cached(folder.as_deref(), key, || self.runtime.compile(source))?;
-        // SAFETY: the image is this runtime's compiler's.
-        let module = unsafe { self.runtime.load(&image)? };
-        modules.insert(id, module);
-        Ok(module)
+        Ok(*match lock(&self.modules.0).entry(id) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            // SAFETY: the image is this runtime's compiler's.
+            Entry::Vacant(slot) => slot.insert(unsafe { self.runtime.load(&image)? }),
+        })
     }
 }
 

@@ -53,6 +53,12 @@ template <class T> SYMHEAP_DEVICE Word<sizeof(T)> *word(const T *at, int pe, Tea
 
 template <class T> SYMHEAP_DEVICE Word<sizeof(T)> bits(T value) { return bit_cast<Word<sizeof(T)>>(value); }
 
+template <class T> SYMHEAP_DEVICE T whole(int n) {
+  using N = NumberOf<T>;
+  if constexpr (N::is_integer) return bit_cast<T>(i64(n));
+  else return bit_cast<T>(N::narrow(n));
+}
+
 template <class Group, class T> SYMHEAP_DEVICE void put(Team team, T *dest, const T *source, u64 count, int pe) {
   copy<Group>(remote(dest, count, team.world_pe(pe)), source, count * sizeof(T));
 }
@@ -104,13 +110,12 @@ SYMHEAP_DEVICE void put_signal(Team team, T *dest, const T *source, u64 count, F
   signal<Group>(team, flag, value, op, pe);
 }
 
-// This PE's signal: one value for the whole group.
-template <class Group, class Flag> SYMHEAP_DEVICE u64 fetch_signal(const Flag *flag) {
-  static_assert(sizeof(Flag) == 8, "a signal has 64 bits");
-  u64 value = Group::from_first(Group::rank() == 0 ? load_acquire(word(flag)) : 0);
+// One of this PE's words: the same value for the whole group.
+template <class Group, class T> SYMHEAP_DEVICE T peek(const T *at) {
+  u64 seen = Group::from_first(Group::rank() == 0 ? load_acquire(word(at)) : 0);
   // Passes the first thread's acquire on to the others.
   Group::sync();
-  return value;
+  return bit_cast<T>(seen);
 }
 
 SYMHEAP_DEVICE Cmp checked(Cmp cmp) {

@@ -8,9 +8,20 @@
 
 #if defined(__CUDACC_RTC__) || defined(__HIPCC_RTC__)
 #define SYMHEAP_RUNTIME_COMPILED 1
+// The run-time compilers have no <stdint.h>. These agree with the few that hiprtc declares.
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using int64_t = long long;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned int;
+using uint64_t = unsigned long long;
 #else
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
 #endif
