@@ -11,7 +11,7 @@
 namespace symheap {
 
 // Returns once every member has called, and has completed the earlier operations of its group.
-template <class Group = Workgroup> SYMHEAP_DEVICE void barrier(Team team = {}) {
+template <class Group = Workgroup> SYMHEAP_OUT_OF_LINE void barrier(Team team = {}) {
   using namespace engine;
   TeamRecord *record = team.record() ? team.record() : symheap_state.teams;
   if (!record || !record->can_meet) refuse(Mistake::TeamSpread, team.n_pes());
@@ -70,11 +70,10 @@ struct Members {
   Team team;
   char *dest;
   const char *source;
-  const Heap *dest_heap, *source_heap;
 
   SYMHEAP_DEVICE u32 seat(u32 member) const { return find_seat(team.world_pe(member)); }
-  SYMHEAP_DEVICE const char *from(u32 member) const { return source + source_heap->shifts[seat(member)]; }
-  SYMHEAP_DEVICE char *to(u32 member) const { return dest + dest_heap->shifts[seat(member)]; }
+  SYMHEAP_DEVICE const char *from(u32 member) const { return on_seat(source, seat(member)); }
+  SYMHEAP_DEVICE char *to(u32 member) const { return on_seat(dest, seat(member)); }
 };
 
 // Each member folds one slice, for all.
@@ -84,7 +83,7 @@ SYMHEAP_DEVICE void reduce(Team team, T *dest, const T *source, u64 count) {
   remote(source, count, my_pe());
   barrier<Group>(team);
   const Members members = {u32(team.n_pes()), team, reinterpret_cast<char *>(dest),
-                           reinterpret_cast<const char *>(source), find_heap(dest, count), find_heap(source, count)};
+                           reinterpret_cast<const char *>(source)};
   const u64 len = count * sizeof(T), slice = (len / members.size + 128) & ~127ull;
   const u64 begin = slice * team.my_pe(), end = begin + slice < len ? begin + slice : len;
   if (begin < end)

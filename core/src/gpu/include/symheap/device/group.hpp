@@ -62,11 +62,7 @@ template <class Group, class Unit> SYMHEAP_DEVICE void copy_units(char *to, cons
   for (; at < count; at += threads) out[at] = in[at];
 }
 
-// This thread's share of a copy, in the widest units that both ends allow.
-template <class Group> SYMHEAP_DEVICE void copy_share(void *destination, const void *source, u64 len) {
-  char *to = static_cast<char *>(destination);
-  const char *from = static_cast<const char *>(source);
-  if ((u64(to) | u64(from) | len) % 16 == 0) return copy_units<Group, u128>(to, from, len);
+template <class Group> SYMHEAP_OUT_OF_LINE void copy_unaligned(char *to, const char *from, u64 len) {
   const u64 skew = (u64(to) ^ u64(from)) | 16, widest = skew & -skew;
   // Up to three parts: as far as the first wide unit, the wide units, and the rest.
 #pragma unroll 1
@@ -81,6 +77,14 @@ template <class Group> SYMHEAP_DEVICE void copy_share(void *destination, const v
     else copy_units<Group, u8>(to, from, part);
     to += part, from += part, len -= part;
   }
+}
+
+// This thread's share of a copy, in the widest units that both ends allow.
+template <class Group> SYMHEAP_DEVICE void copy_share(void *destination, const void *source, u64 len) {
+  char *to = static_cast<char *>(destination);
+  const char *from = static_cast<const char *>(source);
+  if ((u64(to) | u64(from) | len) % 16 == 0) copy_units<Group, u128>(to, from, len);
+  else copy_unaligned<Group>(to, from, len);
 }
 
 // A copy that sees what any thread of the group wrote before, and that all of them see after.

@@ -25,8 +25,8 @@ SYMHEAP_DEVICE void quiet() { engine::fence_seq_cst(); }
 // A pointer for plain loads and stores to `at` on `pe`, or null if there is none.
 template <class T> SYMHEAP_DEVICE T *ptr(T *at, int pe, Team team = {}) {
   engine::u32 seat = engine::find_seat(team.world_pe(pe));
-  const engine::Heap *heap = engine::find_heap(static_cast<const char *>(static_cast<const void *>(at)), 1);
-  return heap && seat < engine::MAX_SEATS ? engine::shifted(at, heap->shifts[seat]) : nullptr;
+  bool is_symmetric = engine::has(engine::heap_of(at), reinterpret_cast<const char *>(at), 1);
+  return is_symmetric && seat < engine::MAX_SEATS ? engine::on_seat(at, seat) : nullptr;
 }
 
 namespace engine {
@@ -145,7 +145,7 @@ template <class T> struct WaitSet {
   T value;
 
   SYMHEAP_DEVICE bool includes(size_t i) const { return !status || status[i] == 0; }
-  SYMHEAP_DEVICE bool holds(size_t i) const { return test(words + i, cmp, values ? values[i] : value); }
+  SYMHEAP_DEVICE bool holds(size_t i) const { return engine::test(words + i, cmp, values ? values[i] : value); }
 
   template <bool BLOCK> SYMHEAP_DEVICE bool all() const {
     for (size_t i = 0; i < count; i++)

@@ -28,6 +28,7 @@ using uint64_t = unsigned long long;
 #endif
 
 #define SYMHEAP_DEVICE __device__ inline __attribute__((always_inline))
+#define SYMHEAP_OUT_OF_LINE static __device__ __attribute__((noinline, unused))
 
 namespace symheap {
 namespace engine {
@@ -75,7 +76,7 @@ SYMHEAP_DEVICE void fence_seq_cst() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "
 SYMHEAP_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 [[noreturn]] SYMHEAP_DEVICE void trap() { __builtin_trap(); }
 
-SYMHEAP_DEVICE u32 wave_width() { return __builtin_amdgcn_wavefrontsize(); }
+SYMHEAP_DEVICE u32 wave_width() { return warpSize; }
 SYMHEAP_DEVICE void wave_sync(u32) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();

@@ -83,7 +83,7 @@ enum class Mistake : int { Pe, OtherNode, Address, Misaligned, TeamUnknown, Team
 static __device__ u32 reporting;
 
 // Prints one message, however many threads have gone wrong, and ends the kernel.
-[[noreturn]] static __device__ __attribute__((noinline, unused)) void refuse(Mistake mistake, i64 a = 0, i64 b = 0) {
+[[noreturn]] SYMHEAP_OUT_OF_LINE void refuse(Mistake mistake, i64 a = 0, i64 b = 0) {
   const int me = symheap_state.my_pe;
   if (atomicExch(&reporting, 1u) != 0) {
     // To trap at once could cut the message off.
@@ -115,37 +115,48 @@ static __device__ u32 reporting;
 // The seat of world PE `pe`, or MAX_SEATS if it is not on this node.
 SYMHEAP_DEVICE u32 find_seat(int pe) {
   u32 seat = u32(pe) - symheap_state.first_pe;
-  if (__builtin_expect(seat < symheap_state.consecutive, true)) return seat;
+  if (seat < symheap_state.consecutive) return seat;
 #pragma unroll 1
   for (seat = symheap_state.consecutive; seat < symheap_state.seats; seat++)
     if (symheap_state.world_pes[seat] == pe) return seat;
   return MAX_SEATS;
 }
 
-// Which heap has all `count` elements at `at`, or null.
-template <class T> SYMHEAP_DEVICE const Heap *find_heap(const T *at, u64 count) {
-  auto has = [=](const Heap &heap) {
-    u64 offset = u64(at) - heap.base;
-    return count == 1 && sizeof(T) == alignof(T) ? offset < heap.size
-                                                 : offset < heap.size && count <= (heap.size - offset) / sizeof(T);
-  };
-  if (__builtin_expect(has(symheap_state.heaps[0]), true)) return &symheap_state.heaps[0];
-  return has(symheap_state.heaps[1]) ? &symheap_state.heaps[1] : nullptr;
+// Whether `heap` has all `count` elements at `at`.
+template <class T> SYMHEAP_DEVICE bool has(const Heap &heap, const T *at, u64 count) {
+  u64 offset = u64(at) - heap.base;
+  // An aligned element cannot straddle the end.
+  bool is_single = count == 1 && sizeof(T) == alignof(T);
+  return (offset < heap.size) & (is_single || count <= (heap.size - offset) / sizeof(T));
 }
 
-template <class T> SYMHEAP_DEVICE T *shifted(const T *at, i64 bytes) {
-  return reinterpret_cast<T *>(reinterpret_cast<char *>(const_cast<T *>(at)) + bytes);
+// The heap that has `at`, if either does.
+SYMHEAP_DEVICE const Heap &heap_of(const void *at) {
+  return symheap_state.heaps[u64(at) - symheap_state.heaps[0].base < symheap_state.heaps[0].size ? 0 : 1];
 }
 
-// The address on world PE `pe` of `count` symmetric elements. With none, any address will do.
-template <class T> SYMHEAP_DEVICE T *remote(const T *at, u64 count, int pe) {
+template <class T> SYMHEAP_DEVICE T *on_seat(const T *at, u32 seat) {
+  return reinterpret_cast<T *>(reinterpret_cast<char *>(const_cast<T *>(at)) + heap_of(at).shifts[seat]);
+}
+
+// For what fails the one check in `remote`: gives the seat, or words the refusal.
+SYMHEAP_OUT_OF_LINE u32 locate(const void *at, u64 count, bool is_symmetric, int pe) {
   u32 seat = find_seat(pe);
   if (seat == MAX_SEATS)
     refuse(u32(pe) < u32(symheap_state.n_pes) ? Mistake::OtherNode : Mistake::Pe, pe, symheap_state.n_pes);
-  if (count == 0) return nullptr;
-  const Heap *heap = find_heap(at, count);
-  if (!heap) refuse(Mistake::Address, i64(at), i64(count));
-  return shifted(at, heap->shifts[seat]);
+  if (!is_symmetric && count > 0) refuse(Mistake::Address, i64(at), i64(count));
+  return seat;
+}
+
+// The address on world PE `pe` of `count` symmetric elements. With none, any address will do.
+//
+// The fast path has one branch and no side effect, so a loop computes all that is invariant once.
+template <class T> SYMHEAP_DEVICE T *remote(const T *at, u64 count, int pe) {
+  const u32 seat = u32(pe) - symheap_state.first_pe;
+  const bool is_symmetric = has(heap_of(at), at, count);
+  T *there = on_seat(at, seat % MAX_SEATS);
+  if (__builtin_expect(is_symmetric & (seat < symheap_state.consecutive), true)) return there;
+  return on_seat(at, locate(at, count, is_symmetric, pe));
 }
 
 }  // namespace engine
