@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod device;
 mod matrix;
 mod rust;
 mod source;
@@ -23,6 +24,18 @@ pub fn classes(_: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn methods(visibility: TokenStream) -> TokenStream {
     source::from_builtin(|spec| Ok(rust::methods(spec, &visibility.into())))
+}
+
+/// Each operation that a GPU stream has, as a method.
+#[proc_macro]
+pub fn stream_methods(_: TokenStream) -> TokenStream {
+    source::from_builtin(rust::stream::methods)
+}
+
+/// The text of `symheap/device.hpp`.
+#[proc_macro]
+pub fn device_header(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(quote::ToTokens::into_token_stream(device::header(spec)?)))
 }
 
 /// What `types!` gives, for symheap's own types.

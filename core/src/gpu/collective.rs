@@ -12,7 +12,7 @@ use super::fold::{Extent, Folding};
 use super::kernels::MAX_SEATS;
 use super::lane::Route;
 use crate::collective::{Call, Collective};
-use crate::memory::{Action, Addr, Pattern};
+use crate::memory::{Action, Addr, Dim, Grid};
 use crate::scalar::{Cmp, Operator, Scalar};
 use crate::team::Team;
 use crate::{Context, Result};
@@ -30,7 +30,10 @@ pub enum Movement {
     /// Each member's one part, in order.
     Collect,
     /// Of each member's parts, in order, the one that has the receiver's number.
-    Alltoall,
+    Alltoall {
+        /// The distances between elements in the destination and in the source.
+        strides: [usize; 2],
+    },
 }
 
 impl Stream {
@@ -41,54 +44,63 @@ impl Stream {
         self.meet(team, call);
     }
 
-    /// Copies parts of `len` bytes between the members.
+    /// Copies parts of `count` elements of `size` bytes from each `source` to each `dest`.
     #[track_caller]
     pub fn exchange(
         &self,
         context: &Context,
         call: &'static str,
         movement: Movement,
-        dest: Addr,
-        source: Addr,
-        len: usize,
+        dest_and_source: [Addr; 2],
+        size: usize,
+        count: usize,
     ) {
-        let (team, lane) = (context.team(), self.lane(call));
-        let all = team.bytes(call, len, [team.n_pes(), 1]);
-        let lens = match movement {
+        let (team, lane, n) = (context.team(), self.lane(call), context.team().n_pes());
+        let (parts, strides) = match movement {
             Movement::Broadcast { root, .. } => {
                 team.expect_pe(call, "from", root);
-                [len, len]
+                ([1, 1], [1, 1])
             }
-            Movement::Collect => [all, len],
-            Movement::Alltoall => [all, all],
+            Movement::Collect => ([n, 1], [1, 1]),
+            Movement::Alltoall { strides } => ([n, n], strides),
         };
-        let copy = |to: *mut u8, from: *mut u8| {
-            let route = Route::new(Action::Put, Pattern::Run(len), to, from);
-            if to == from || len == 0 {
-                return Ok(());
-            }
-            // SAFETY: `between_barriers` has checked both buffers, and the parts lie within them.
-            unsafe { lane.walk(route, 0..len, ptr::null()) }
-        };
-        self.between_barriers(context, call, [dest, source], lens, |buffers| {
+        if strides.contains(&0) {
+            self.job.refuse(format_args!("{call} with a stride of 0"));
+        }
+        let mut lens = [0; 2];
+        for side in 0..2 {
+            let elements = team.bytes(call, 1, [count, parts[side]]);
+            lens[side] = team
+                .bytes(call, size, [elements, strides[side]])
+                .saturating_sub((strides[side] - 1).saturating_mul(size));
+        }
+        let [dest_step, source_step] = strides.map(|stride| stride.saturating_mul(size));
+        let dim = Dim { count, remote: dest_step, local: source_step.cast_signed() };
+        let part = Grid::new(size, std::iter::once(dim)).expect("the sizes have been checked");
+
+        self.between_barriers(context, call, dest_and_source, lens, |buffers| {
+            let copy = |to: usize, dest_part: usize, from: usize, source_part: usize| {
+                let dest = buffers[to][0].wrapping_add(dest_part * count * dest_step);
+                let source = buffers[from][1].wrapping_add(source_part * count * source_step);
+                if dest == source && dest_step == source_step || size * count == 0 {
+                    return Ok(());
+                }
+                let route = Route::new(Action::Put, part.pattern(), dest, source);
+                // SAFETY: `between_barriers` has checked both buffers, and the parts lie within them.
+                unsafe { lane.walk(route, 0..size * count, ptr::null()) }
+            };
             let workers = self.job.link(call).workers(team);
-            for to in (0..buffers.len()).filter(|&member| workers[member] == team.my_pe()) {
-                let (dest, part) =
-                    (buffers[to][0], if movement == Movement::Alltoall { to } else { 0 });
+            (0..n).filter(|&member| workers[member] == team.my_pe()).try_for_each(|to| {
+                let mut everyone = (to..n).chain(0..to);
                 match movement {
-                    Movement::Broadcast { root, to_root: false } if root == to => {}
-                    Movement::Broadcast { root, .. } => copy(dest, buffers[root][1])?,
-                    Movement::Collect | Movement::Alltoall => {
-                        for from in (to..buffers.len()).chain(0..to) {
-                            copy(
-                                dest.wrapping_add(from * len),
-                                buffers[from][1].wrapping_add(part * len),
-                            )?;
-                        }
+                    Movement::Broadcast { root, to_root: false } if root == to => Ok(()),
+                    Movement::Broadcast { root, .. } => copy(to, 0, root, 0),
+                    Movement::Collect => everyone.try_for_each(|from| copy(to, from, from, 0)),
+                    Movement::Alltoall { .. } => {
+                        everyone.try_for_each(|from| copy(to, from, from, to))
                     }
                 }
-            }
-            Ok(())
+            })
         });
     }
 
@@ -99,14 +111,13 @@ impl Stream {
         context: &Context,
         call: &'static str,
         (scalar, operator, extent): (Scalar, Operator, Extent),
-        dest: Addr,
-        source: Addr,
+        dest_and_source: [Addr; 2],
         count: usize,
     ) {
         let (team, lane) = (context.team(), self.lane(call));
         let parts = if extent == Extent::Scatter { team.n_pes() } else { 1 };
         let lens = [1, parts].map(|parts| team.bytes(call, scalar.size(), [count, parts]));
-        self.between_barriers(context, call, [dest, source], lens, |buffers| {
+        self.between_barriers(context, call, dest_and_source, lens, |buffers| {
             let folding = Folding { scalar, operator, extent, len: lens[0], buffers };
             // SAFETY: `between_barriers` has checked the buffers.
             unsafe { self.job.link(call).fold(lane, team, &folding) }

@@ -190,8 +190,11 @@ impl Team {
 
     /// The bits of this team as a kernel's `symheap::Team`.
     #[track_caller]
-    pub fn for_kernels(&self, call: &str) -> usize {
-        match (self.job().link(call), self.beacon().slot()) {
+    pub fn for_kernels(&self, job: &Job, call: &str) -> usize {
+        if !std::ptr::eq(job, &**self.job()) {
+            job.refuse(format_args!("{call} with a team of another job"));
+        }
+        match (job.link(call), self.beacon().slot()) {
             (_, Some(0)) => 0,
             (link, Some(slot)) => link.record_at(slot).addr(),
             (_, None) => self.job().refuse(format_args!(

@@ -11,7 +11,7 @@ use super::Link;
 use super::lane::{Lane, Route, as_write};
 use super::runtime::Handle;
 use crate::job::{Awaited, Job, Wait};
-use crate::memory::{Action, Addr, Atomic, Local, Pattern, SegmentId};
+use crate::memory::{Action, Addr, Atomic, AtomicOp, Local, Pattern, SegmentId, Transfer};
 use crate::scalar::{Cmp, Scalar};
 use crate::{Context, Result};
 
@@ -49,6 +49,12 @@ impl Job {
             gpu.card.runtime.reach(ptr.cast_mut()).is_some_and(|reach| reach.on_device)
         };
         Local { on_device: self.node.gpu.get().is_some_and(on_device), ..Local::private(ptr) }
+    }
+
+    /// The CUDA context of this PE's card, or null on HIP.
+    #[track_caller]
+    pub fn gpu_context(&self, call: &str) -> *mut c_void {
+        self.link(call).gpu.card.runtime.context().0
     }
 
     /// The address by which kernels reach `local`. It refuses memory that they cannot.
@@ -173,17 +179,15 @@ impl Stream {
     /// # Safety
     /// The local side must be valid for every block until the stream has got that far.
     #[track_caller]
-    #[expect(clippy::too_many_arguments, reason = "those of a transfer, and where it goes")]
     pub unsafe fn transfer(
         &self,
         context: &Context,
         call: &str,
-        action: Action,
         at: Addr,
-        pattern: Pattern,
-        local: Local,
+        transfer: Transfer,
         pe: usize,
     ) {
+        let Transfer { action, pattern, local, .. } = transfer;
         assert!(matches!(
             (action, pattern),
             (Action::Put | Action::Get, Pattern::Run(_) | Pattern::Grid(_))
@@ -196,6 +200,24 @@ impl Stream {
             self.expect(call, unsafe {
                 self.lane(call).walk(route, 0..pattern.bytes(), ptr::null())
             });
+        }
+    }
+
+    /// Puts `bytes`, which travel in the stream as the widest words that their place allows.
+    #[track_caller]
+    pub fn store(&self, context: &Context, call: &str, at: Addr, bytes: &[u8], pe: usize) {
+        let (to, mut done) = (self.remote(context, call, "to", at, bytes.len(), pe), 0);
+        while done < bytes.len() {
+            let width =
+                1 << ((to.addr() + done) | 8).trailing_zeros().min((bytes.len() - done).ilog2());
+            let value = bytes[done..][..width]
+                .iter()
+                .rev()
+                .fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+            let set = Atomic::new(AtomicOp::Set, Scalar::unsigned(width as u8), value);
+            // SAFETY: there is no local buffer.
+            unsafe { self.atomic(context, call, None, at.skip(done), set, pe) };
+            done += width;
         }
     }
 

@@ -13,18 +13,24 @@ pub(super) fn of(operation: &Operation, form: Form, name: &str) -> TokenStream {
             context: self.context(),
             name: #name,
             completion: ::symheap_core::memory::Completion::#completion,
+            stream: None,
         }
     };
+    through(&call, operation, form)
+}
+
+/// The line for an operation whose `Call` is `call`.
+pub(super) fn through(call: &TokenStream, operation: &Operation, form: Form) -> TokenStream {
     let (transfers, atomics, waits) = (
         quote!(crate::operations::transfers),
         quote!(crate::operations::atomics),
         quote!(crate::operations::waits),
     );
     match &operation.primitive {
-        Primitive::Put(layout) => transfer(&call, &quote!(put(dest.view(), pe)), *layout, true),
-        Primitive::Get(layout) => transfer(&call, &quote!(get(source.view(), pe)), *layout, false),
+        Primitive::Put(layout) => transfer(call, &quote!(put(dest.view(), pe)), *layout, true),
+        Primitive::Get(layout) => transfer(call, &quote!(get(source.view(), pe)), *layout, false),
         Primitive::Accumulate(layout) => {
-            transfer(&call, &quote!(accumulate(dest.view(), scale, pe)), *layout, true)
+            transfer(call, &quote!(accumulate(dest.view(), scale, pe)), *layout, true)
         }
         Primitive::Store => quote!(#transfers::store(#call, dest, value, pe)),
         Primitive::Load => quote!(#transfers::load(#call, source, pe)),
@@ -56,7 +62,7 @@ pub(super) fn of(operation: &Operation, form: Form, name: &str) -> TokenStream {
             );
             quote!(#waits::Set { words: words.view(), skip, cmp, values: #waits::Values::#values, blocks: #blocks }.#method(#call) #discard)
         }
-        collective => self::collective(&call, collective, form),
+        collective => self::collective(call, collective, form),
     }
 }
 
@@ -103,7 +109,7 @@ fn atomic(atomic: &Atomic) -> TokenStream {
     quote!(crate::operations::atomics::atomic::<T, _>(::symheap_core::memory::AtomicOp::#op, [#(#operands),*]))
 }
 
-fn operator(operator: Operator) -> TokenStream {
+pub(super) fn operator(operator: Operator) -> TokenStream {
     let variant = format_ident!("{operator:?}");
     quote!(::symheap_core::scalar::Operator::#variant)
 }

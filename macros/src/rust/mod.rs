@@ -3,10 +3,11 @@
 mod body;
 mod docs;
 pub(crate) mod signature;
+pub(crate) mod stream;
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
-use symheap_spec::{Class, Kind, Name, Spec, Type};
+use symheap_spec::{Class, Kind, Name, Operation, Spec, Type};
 
 use signature::Signature;
 
@@ -36,12 +37,7 @@ pub(crate) fn classes(spec: &Spec) -> TokenStream {
 pub(crate) fn methods(spec: &Spec, visibility: &TokenStream) -> TokenStream {
     let mut methods = TokenStream::new();
     for operation in &spec.operations {
-        let class = trait_name(&operation.class);
-        let bound = if spec.class(&operation.class).any_pod {
-            quote!(::bytemuck::Pod)
-        } else {
-            quote!(crate::class::#class)
-        };
+        let bound = bound(spec, operation);
         for (form, name) in operation.methods() {
             let signature = Signature::of(operation, form);
             let (parameters, result) = signature.tokens(&quote!(T), &quote!(Self), true);
@@ -58,6 +54,16 @@ pub(crate) fn methods(spec: &Spec, visibility: &TokenStream) -> TokenStream {
         }
     }
     methods
+}
+
+/// What an operation's elements must be.
+fn bound(spec: &Spec, operation: &Operation) -> TokenStream {
+    let class = trait_name(&operation.class);
+    if spec.class(&operation.class).any_pod {
+        quote!(::bytemuck::Pod)
+    } else {
+        quote!(crate::class::#class)
+    }
 }
 
 /// The traits of each type, and the module `typed`.

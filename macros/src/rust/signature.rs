@@ -38,7 +38,7 @@ pub(crate) struct Signature<'a> {
     pub(crate) parameters: Vec<(&'a str, Parameter)>,
     pub(crate) returns: Returns,
     /// Whether the local buffer stays in use after the call.
-    lends: bool,
+    pub(super) lends: bool,
 }
 
 impl<'a> Signature<'a> {

@@ -53,7 +53,11 @@ pub(crate) mod sealed {
     }
 
     /// The memory stays valid and unused by others until `H`'s operations are complete.
-    pub trait Outlasts<H> {}
+    pub trait Outlasts<H> {
+        /// Refuses a buffer that was lent to another handle of the same type.
+        #[track_caller]
+        fn check_loan(&self, _: &H) {}
+    }
 }
 use sealed::{
     Array, Outlasts, Readable, ReadableArray, Single, Strides, Viewable, Writable, WritableArray,
@@ -194,7 +198,11 @@ impl<T, H> Outlasts<H> for SymSlice<'_, T> {}
 impl<T, H> Outlasts<H> for SymRef<'_, T> {}
 impl<'a: 'env, 'env, B: ?Sized> Outlasts<Scope<'env>> for &'a B {}
 impl<'a: 'env, 'env, B: ?Sized> Outlasts<Scope<'env>> for &'a mut B {}
-impl<B: Outlasts<H>, H> Outlasts<H> for Strided<'_, B> {}
+impl<B: Outlasts<H>, H> Outlasts<H> for Strided<'_, B> {
+    fn check_loan(&self, handle: &H) {
+        self.buffer.check_loan(handle);
+    }
+}
 #[diagnostic::do_not_recommend]
 impl<B: Outlasts<H>, H> LentTo<H> for B {}
 

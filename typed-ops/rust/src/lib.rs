@@ -22,6 +22,7 @@
 //! - [`Sym`] owns symmetric memory; [`SymRef`] and [`SymSlice`] are views of it.
 //! - [`World`], [`Team`], [`Ctx`] and [`Scope`] all have the same [`operations`].
 //! - [`class`] says which types have which operations, and [`types!`] adds your own.
+//! - [`gpu`] has streams, and kernels that communicate by themselves.
 //! - [`macro@test`] runs a test on real processes.
 //!
 //! # The contract
@@ -39,6 +40,7 @@ extern crate self as symheap;
 
 mod access;
 mod buffer;
+pub mod gpu;
 mod handle;
 mod interop;
 mod lock;
@@ -52,6 +54,8 @@ mod world;
 pub use access::Access;
 pub use buffer::{Dest, LentTo, Slot, Source, Strided, StridedDest, StridedSource, Symmetric};
 pub use handle::{Ctx, Handle, Scope, Team};
+#[cfg(feature = "cuda")]
+pub use interop::cudarc;
 #[cfg(feature = "mpi")]
 pub use interop::mpi;
 pub use lock::{Lock, LockGuard};

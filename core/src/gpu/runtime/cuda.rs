@@ -182,6 +182,10 @@ impl Runtime for Cuda {
         unsafe { call!(cuCtxSetCurrent(self.context.0.cast())) }
     }
 
+    fn context(&self) -> Handle {
+        self.context
+    }
+
     fn allocate(&self, len: usize) -> Result<*mut u8> {
         output(|out| unsafe { call!(self, cuMemAlloc_v2(out, len)) }).map(pointer)
     }

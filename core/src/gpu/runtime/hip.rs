@@ -156,6 +156,10 @@ impl Runtime for Hip {
         unsafe { call!(hipSetDevice(self.device)) }
     }
 
+    fn context(&self) -> Handle {
+        Handle(ptr::null_mut())
+    }
+
     /// Only fine-grained memory is coherent with other cards while a kernel runs.
     fn allocate(&self, len: usize) -> Result<*mut u8> {
         let flags = sys::hipDeviceMallocFinegrained;

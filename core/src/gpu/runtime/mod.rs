@@ -119,6 +119,8 @@ pub(super) trait Runtime: Send + Sync {
     fn bus_id(&self) -> Result<String>;
     /// Makes this the calling thread's current device.
     fn select(&self) -> Result<()>;
+    /// The context that streams must belong to, where the runtime has such a thing.
+    fn context(&self) -> Handle;
 
     fn allocate(&self, len: usize) -> Result<*mut u8>;
     unsafe fn free(&self, base: *mut u8) -> Result<()>;

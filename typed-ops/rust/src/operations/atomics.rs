@@ -41,7 +41,13 @@ pub(crate) fn atomic<T: Element, const N: usize>(op: AtomicOp, operands: [T; N])
 #[inline(always)]
 #[track_caller]
 pub(crate) fn post<T>(call: Call, target: SymRef<T>, atomic: Atomic, pe: usize) {
-    call.context.atomic(call.name, target.addr, atomic, pe);
+    match call.stream {
+        None => call.context.atomic(call.name, target.addr, atomic, pe),
+        // SAFETY: there is no local buffer.
+        Some(stream) => unsafe {
+            stream.atomic(call.context, call.name, None, target.addr, atomic, pe)
+        },
+    }
 }
 
 #[inline(always)]
@@ -54,7 +60,14 @@ pub(crate) fn fetch<T: Element>(call: Call, target: SymRef<T>, atomic: Atomic, p
 #[track_caller]
 pub(crate) fn fetch_into<T>(call: Call, old: Local, target: SymRef<T>, atomic: Atomic, pe: usize) {
     // SAFETY: `old` holds a `T`, and `Call` vouches for how long it lasts.
-    unsafe { call.context.atomic_into(call.name, old, target.addr, atomic, pe) };
+    unsafe {
+        match call.stream {
+            None => call.context.atomic_into(call.name, old, target.addr, atomic, pe),
+            Some(stream) => {
+                stream.atomic(call.context, call.name, Some(old), target.addr, atomic, pe)
+            }
+        }
+    }
 }
 
 #[inline(always)]

@@ -166,12 +166,7 @@ pub(crate) fn collect_vec<T: Pod>(call: Call, source: Buffer) -> Vec<T> {
 
 #[track_caller]
 pub(crate) fn alltoall<T>(call: Call, dest: Buffer, source: Buffer) {
-    let (len, pes) = (source.1, call.context.team().n_pes());
-    call.expect_len("`dest`", dest.1, len);
-    if !len.is_multiple_of(pes) {
-        call.refuse(format_args!("with {len} elements, which are no equal parts for {pes} PEs"));
-    }
-    alltoalls::<T>(call, dest, source, [1, 1], len / pes);
+    alltoalls::<T>(call, dest, source, [1, 1], call.equal_parts(dest.1, source.1));
 }
 
 /// `strides` are those of `dest` and of `source`.
@@ -184,11 +179,7 @@ pub(crate) fn alltoalls<T>(
     count: usize,
 ) {
     let team = call.context.team();
-    let last = count.saturating_mul(team.n_pes()).checked_sub(1);
-    let [dest_span, source_span] =
-        strides.map(|stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1)));
-    call.expect_room("`dest`", dest.1, dest_span);
-    call.expect_room("`source`", source.1, source_span);
+    call.expect_parts([dest.1, source.1], strides, count);
     // SAFETY: both spans have just been checked.
     unsafe { team.alltoall(call.name, dest.0, source.0, strides, element::<T>(), count) };
 }
@@ -210,4 +201,29 @@ pub(crate) fn alltoallv_vec<T: Pod>(call: Call, source: Buffer, counts: &[usize]
     let mut all = Vec::new();
     alltoallv::<T>(call, room_of(&mut all), source, counts);
     all
+}
+
+impl Call<'_> {
+    /// The elements in each PE's part of two buffers that must be equally long.
+    #[track_caller]
+    pub(crate) fn equal_parts(self, dest_len: usize, len: usize) -> usize {
+        let pes = self.context.team().n_pes();
+        self.expect_len("`dest`", dest_len, len);
+        if !len.is_multiple_of(pes) {
+            self.refuse(format_args!(
+                "with {len} elements, which are no equal parts for {pes} PEs"
+            ));
+        }
+        len / pes
+    }
+
+    /// Refuses the call unless `dest` and `source` hold `count` strided elements for each PE.
+    #[track_caller]
+    pub(crate) fn expect_parts(self, lens: [usize; 2], strides: [usize; 2], count: usize) {
+        let last = count.saturating_mul(self.context.team().n_pes()).checked_sub(1);
+        let [dest_span, source_span] = strides
+            .map(|stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1)));
+        self.expect_room("`dest`", lens[0], dest_span);
+        self.expect_room("`source`", lens[1], source_span);
+    }
 }

@@ -23,19 +23,21 @@ pub(crate) struct Call<'a> {
     /// Deferred only if the signature demands that the local buffer is [`LentTo`](crate::LentTo)
     /// the handle.
     pub(crate) completion: Completion,
+    /// The stream that carries the call, if the host does not.
+    pub(crate) stream: Option<&'a symheap_core::gpu::Stream>,
 }
 
 impl Call<'_> {
     #[cold]
     #[track_caller]
-    fn refuse(self, mistake: std::fmt::Arguments) -> ! {
+    pub(crate) fn refuse(self, mistake: std::fmt::Arguments) -> ! {
         self.context.job().refuse(format_args!("{} {mistake}", self.name))
     }
 
     /// Refuses the call unless `what` has exactly `needed` elements.
     #[inline(always)]
     #[track_caller]
-    fn expect_len(self, what: &'static str, len: usize, needed: usize) {
+    pub(crate) fn expect_len(self, what: &'static str, len: usize, needed: usize) {
         if len != needed {
             wrong_len(self.context, self.name, what, len, needed);
         }
@@ -60,7 +62,7 @@ fn wrong_len(context: &Context, call: &str, what: &str, len: usize, needed: usiz
 }
 
 #[inline(always)]
-fn scalar<T: Element>() -> Scalar {
+pub(crate) fn scalar<T: Element>() -> Scalar {
     const { assert!(size_of::<T>() >= 1 && size_of::<T>() <= size_of::<u128>()) };
     Scalar { kind: T::KIND, width: size_of::<T>() as u8 }
 }

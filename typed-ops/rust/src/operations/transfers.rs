@@ -92,7 +92,14 @@ impl<'a> Sides<'a> {
         let transfer =
             Transfer { action: self.action, pattern, local, completion: call.completion };
         // SAFETY: the caller vouches for the blocks, and `Call` for how long the local side lasts.
-        unsafe { call.context.transfer(call.name, self.remote, transfer, self.pe) };
+        unsafe {
+            match call.stream {
+                None => call.context.transfer(call.name, self.remote, transfer, self.pe),
+                Some(stream) => {
+                    stream.transfer(call.context, call.name, self.remote, transfer, self.pe)
+                }
+            }
+        }
     }
 
     /// Checks a grid against both sides, and issues it. `dims` are in elements, innermost first.
@@ -227,5 +234,14 @@ pub(crate) fn put_signal(
     };
     let signal = Atomic::new(op, scalar::<u64>(), value.into());
     // SAFETY: both sides have `len` elements, and `Call` vouches for how long the local side lasts.
-    unsafe { call.context.put_signal(call.name, sides.remote, put, flag.addr, signal, sides.pe) };
+    unsafe {
+        let Call { context, name, stream, .. } = call;
+        match stream {
+            None => context.put_signal(name, sides.remote, put, flag.addr, signal, sides.pe),
+            Some(stream) => {
+                stream.transfer(context, name, sides.remote, put, sides.pe);
+                stream.atomic(context, name, None, flag.addr, signal, sides.pe);
+            }
+        }
+    }
 }

@@ -1,0 +1,95 @@
+//! The methods of a GPU stream. One-sided ones are the handles' own, by way of the stream.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use symheap_spec::{Form, Layout, Operation, Primitive, Spec};
+
+use super::signature::{Parameter, Returns, Signature};
+use super::{body, bound};
+
+/// Every operation that has a stream form, for the inside of an `impl`.
+pub(crate) fn methods(spec: &Spec) -> syn::Result<TokenStream> {
+    let on_streams =
+        spec.operations.iter().filter(|operation| operation.forms.contains(&Form::Stream));
+    on_streams.map(|operation| method(spec, operation)).collect()
+}
+
+/// A result goes to memory, as in a non-blocking call, and a collective's buffers are symmetric.
+pub(crate) fn signature(operation: &Operation) -> Signature<'_> {
+    let mut signature = Signature::of(operation, twin(operation));
+    (signature.returns, signature.lends) = (Returns::Nothing, true);
+    for (_, parameter) in &mut signature.parameters {
+        if operation.primitive.is_collective()
+            && matches!(parameter, Parameter::Source | Parameter::Dest)
+        {
+            *parameter = Parameter::Symmetric;
+        }
+    }
+    signature
+}
+
+fn twin(operation: &Operation) -> Form {
+    match &operation.primitive {
+        Primitive::Atomic(atomic) if atomic.fetch => Form::Nonblocking,
+        _ => Form::Blocking,
+    }
+}
+
+fn method(spec: &Spec, operation: &Operation) -> syn::Result<TokenStream> {
+    let (name, signature) = (&operation.name, signature(operation));
+    let call = quote!(self.call(#name));
+    let collective = |function: TokenStream, arguments: TokenStream| quote!(crate::gpu::operations::#function(#call, dest.view(), source.view(), #arguments));
+    let fold = |operator, extent: TokenStream| {
+        let operator = body::operator(operator);
+        collective(quote!(fold), quote!(#operator, ::symheap_core::gpu::Extent::#extent))
+    };
+    let body = match operation.primitive {
+        Primitive::Put(layout) | Primitive::Get(layout) if layout != Layout::Indexed => {
+            body::through(&call, operation, Form::Blocking)
+        }
+        Primitive::PutSignal | Primitive::Atomic(_) => {
+            body::through(&call, operation, twin(operation))
+        }
+        Primitive::Store => quote!(crate::gpu::operations::store(#call, dest, value, pe)),
+        Primitive::Watch { blocks: true, goal: None, .. } if operation.untyped => {
+            quote!(crate::gpu::operations::wait(#call, word, cmp, value))
+        }
+        Primitive::Broadcast => collective(quote!(broadcast), quote!(root)),
+        Primitive::Fcollect => collective(quote!(fcollect), quote!()),
+        Primitive::Alltoall => collective(quote!(alltoall), quote!()),
+        Primitive::Alltoalls => {
+            collective(quote!(alltoalls), quote!([dest_stride, source_stride], count))
+        }
+        Primitive::Reduce(operator) => fold(operator, quote!(All)),
+        Primitive::ReduceScatter(operator) => fold(operator, quote!(Scatter)),
+        Primitive::Scan { operator, inclusive: true } => fold(operator, quote!(Inclusive)),
+        Primitive::Scan { operator, inclusive: false } => fold(operator, quote!(Exclusive)),
+        _ => {
+            let message = format!(
+                "a stream cannot do what `{name}` does; remove its form `stream` from the spec"
+            );
+            return Err(syn::Error::new(Span::call_site(), message));
+        }
+    };
+    let is_lent = |parameter| {
+        use Parameter::{Dest, Slot, Source, StridedDest, StridedSource};
+        matches!(parameter, Source | Dest | Slot | StridedSource | StridedDest)
+    };
+    let lent = signature.parameters.iter().filter(|(_, parameter)| is_lent(*parameter));
+    let lent = lent.map(|(name, _)| format_ident!("{name}"));
+    let (parameters, _) = signature.tokens(&quote!(T), &quote!(Self), true);
+    let old =
+        if twin(operation) == Form::Nonblocking { " Stores the old value in `old`." } else { "" };
+    let kind = if operation.primitive.is_collective() { "Collective" } else { "Not collective" };
+    let doc = format!(
+        "{}{old}\n\n{kind}. It is [`{name}`](crate::Handle::{name}), in the stream's order, and returns at once.",
+        operation.doc
+    );
+    let (name, bound) = (format_ident!("{name}"), bound(spec, operation));
+    Ok(quote! {
+        #[doc = #doc]
+        #[track_caller]
+        #[allow(clippy::too_many_arguments)]
+        pub fn #name<T: #bound>(&self, #parameters) { #(#lent.check_loan(self);)* #body }
+    })
+}
