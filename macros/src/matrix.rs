@@ -6,7 +6,7 @@ use quote::{format_ident, quote};
 use symheap_spec::Spec;
 use syn::parse::{Parse, ParseStream};
 
-use crate::rust::signature::Signature;
+use crate::rust::signature::{Parameter, Signature};
 
 /// Another crate's YAML file, and the module that `types!` made of it.
 pub(crate) struct OwnTypes {
@@ -37,7 +37,8 @@ pub(crate) fn main(spec: &Spec, own: Option<&OwnTypes>) -> TokenStream {
                 let Signature { parameters, returns, .. } = Signature::of(operation, form);
                 let arguments = parameters.iter().map(|(name, parameter)| {
                     let accessor = format_ident!("{}", format!("{parameter:?}").to_lowercase());
-                    quote!(arguments.#accessor(#name))
+                    let borrow = (*parameter == Parameter::Values).then(|| quote!(&));
+                    quote!(#borrow arguments.#accessor(#name))
                 });
                 let (function, output) = (
                     format_ident!("{method}"),

@@ -28,7 +28,7 @@ const PANICKED: u8 = 101;
 ///     Ok(world.sum_reduce_value(answer) / answer)
 /// })?;
 /// assert!(pes >= 1);
-/// # symheap::Result::Ok(())
+/// # Ok::<(), symheap::Error>(())
 /// ```
 #[track_caller]
 pub fn run<T: 'static>(program: impl FnOnce(&World) -> Result<T, Failure>) -> Result<T> {
@@ -41,7 +41,7 @@ pub fn run<T: 'static>(program: impl FnOnce(&World) -> Result<T, Failure>) -> Re
 /// let world = symheap::Builder::new().heap_size(1 << 20).start()?;
 /// assert!(world.alloc::<u8>(2 << 20).is_err());
 /// world.finish();
-/// # symheap::Result::Ok(())
+/// # Ok::<(), symheap::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

@@ -19,7 +19,7 @@ impl Builder {
     /// let (universe, _) = rsmpi::initialize_with_threading(Threading::Multiple).unwrap();
     /// let world = symheap::Builder::new().start_on(&universe.world())?;
     /// world.finish();
-    /// # symheap::Result::Ok(())
+    /// # Ok::<(), symheap::Error>(())
     /// ```
     pub fn start_on(self, communicator: &impl rsmpi::topology::Communicator) -> Result<World> {
         symheap_core::launch::mpi::start_on(&self.options, communicator).map(crate::run::joined)

@@ -1,0 +1,3 @@
+//! Every operation, for every name of every type, in every form, on real processes.
+
+symheap::matrix!();
