@@ -7,6 +7,7 @@
 
 use std::ptr;
 
+use super::lookahead::{LONG_RUN, Lookahead};
 use super::{Action, Atomic, AtomicOp, Pattern};
 use crate::scalar::{Number, Scalar, add_scaled, with_number};
 
@@ -60,7 +61,17 @@ pub(crate) unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
 #[inline(always)]
 pub(crate) unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes.
-    unsafe { ptr::copy(from, to, len) }
+    unsafe { if len < LONG_RUN { ptr::copy(from, to, len) } else { long_run(to, from, len) } }
+}
+
+#[inline(never)]
+unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: as for `bytes`.
+    let copy = |to, from: *mut u8, len| unsafe { ptr::copy(from, to, len) };
+    match Lookahead::of_copy(len) {
+        Some(lookahead) => lookahead.cover(to, from.cast_mut(), len, copy),
+        None => copy(to, from.cast_mut(), len),
+    }
 }
 
 /// Carries out a transfer. The caller of an accumulate holds the target's lock.
@@ -104,8 +115,8 @@ unsafe fn walk(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8
     // SAFETY: as for `transfer`.
     unsafe {
         match action {
-            Action::Put => blocks(pattern, |r, l, len| bytes(remote.add(r), local.offset(l), len)),
-            Action::Get => blocks(pattern, |r, l, len| bytes(local.offset(l), remote.add(r), len)),
+            Action::Put => copy_blocks(pattern, remote, local, |r, l, len| ptr::copy(l, r, len)),
+            Action::Get => copy_blocks(pattern, remote, local, |r, l, len| ptr::copy(r, l, len)),
             Action::Accumulate { scalar, scale } => {
                 with_number!(scalar, N => accumulate(pattern, remote, local, N::from_word(scale)));
             }
@@ -116,12 +127,12 @@ unsafe fn walk(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8
 /// Walks with the block's length as a constant where it is a common one, so that its copy is a
 /// move and not a call.
 #[inline(always)]
-fn blocks(pattern: Pattern, copy: impl Fn(usize, isize, usize)) {
+fn copy_blocks(pattern: Pattern, remote: *mut u8, local: *mut u8, copy: impl Work) {
     macro_rules! by_length {
         ($($len:literal)*) => {
             match pattern.block() {
-                $($len => pattern.each_block(|remote, local| copy(remote, local, $len)),)*
-                len => pattern.each_block(|remote, local| copy(remote, local, len)),
+                $($len => blocks(pattern, remote, local, $len, copy),)*
+                len => blocks(pattern, remote, local, len, copy),
             }
         };
     }
@@ -130,11 +141,110 @@ fn blocks(pattern: Pattern, copy: impl Fn(usize, isize, usize)) {
 
 unsafe fn accumulate<N: Number>(pattern: Pattern, remote: *mut u8, local: *mut u8, scale: N) {
     // SAFETY: as for `transfer`.
-    let add = |r, l, count| unsafe {
-        add_scaled(remote.add(r).cast(), local.offset(l).cast(), scale, count);
+    let add = move |remote: *mut u8, local: *mut u8, len: usize| unsafe {
+        add_scaled(remote.cast(), local.cast(), scale, len / size_of::<N>());
     };
-    match pattern.block() / size_of::<N>() {
-        1 => pattern.each_block(|r, l| add(r, l, 1)),
-        count => pattern.each_block(|r, l| add(r, l, count)),
+    match pattern.block() {
+        len if len == size_of::<N>() => blocks(pattern, remote, local, size_of::<N>(), add),
+        len => blocks(pattern, remote, local, len, add),
+    }
+}
+
+/// What is done with so many bytes at a remote and a local address.
+trait Work: Fn(*mut u8, *mut u8, usize) + Copy {}
+
+impl<F: Fn(*mut u8, *mut u8, usize) + Copy> Work for F {}
+
+/// Has `work` cover each block of `pattern`, whose length is `len`.
+#[inline(always)]
+fn blocks(pattern: Pattern, remote: *mut u8, local: *mut u8, len: usize, work: impl Work) {
+    match Lookahead::of(pattern) {
+        None => pattern.each_block(
+            #[inline(always)]
+            |r, l| work(remote.wrapping_add(r), local.wrapping_offset(l), len),
+        ),
+        Some(lookahead) => pattern.each_block(
+            #[inline(always)]
+            |r, l| lookahead.cover(remote.wrapping_add(r), local.wrapping_offset(l), len, work),
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::memory::{Dim, Grid};
+
+    fn noise(len: usize, seed: u8) -> Vec<u8> {
+        (0..len).map(|at| (at as u32).wrapping_mul(2_654_435_761).to_be_bytes()[0] ^ seed).collect()
+    }
+
+    /// Runs `action` on rows of `words` 32-bit words, and compares with a loop over the words.
+    fn check(action: Action, words: usize, rows: usize, [remote_gap, local_gap]: [usize; 2]) {
+        let (remote_step, local_step) = (4 * words + remote_gap, 4 * words + local_gap);
+        let dim = Dim { count: rows, remote: remote_step, local: local_step.cast_signed() };
+        let grid = Grid::new(4 * words, [dim].into_iter()).unwrap();
+        let mut got = [noise(rows * remote_step, 1), noise(rows * local_step, 2)];
+        let mut wanted = got.clone();
+        let [remote, local] = &mut wanted;
+        for (r, l) in remote.chunks_mut(remote_step).zip(local.chunks_mut(local_step)) {
+            let (r, l) = (r[..4 * words].as_chunks_mut().0, l.as_chunks_mut().0);
+            for (r, l) in r.iter_mut().zip(l) {
+                let sum =
+                    || u32::from_le_bytes(*l).wrapping_mul(3).wrapping_add(u32::from_le_bytes(*r));
+                match action {
+                    Action::Put => *r = *l,
+                    Action::Get => *l = *r,
+                    Action::Accumulate { .. } => *r = sum().to_le_bytes(),
+                }
+            }
+        }
+        // SAFETY: each side has `rows` steps.
+        unsafe { transfer(action, grid.pattern(), got[0].as_mut_ptr(), got[1].as_mut_ptr()) };
+        assert!(got == wanted, "{action:?} on {grid:?}");
+    }
+
+    const ACTIONS: [Action; 3] =
+        [Action::Put, Action::Get, Action::Accumulate { scalar: Scalar::unsigned(4), scale: 3 }];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 40,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn short_blocks_match_a_plain_loop(
+            words in 1..40_usize,
+            rows in 1..1500_usize,
+            gaps in [0..200_usize, 0..200_usize],
+        ) {
+            ACTIONS.into_iter().for_each(|action| check(action, words, rows, gaps));
+        }
+    }
+
+    #[test]
+    fn long_transfers_match_a_plain_loop() {
+        for (words, gaps) in [(37, [3, 0]), (300, [0, 9]), (1001, [64, 5]), (1001, [0, 0])] {
+            let rows = LONG_RUN / (4 * words) + 1;
+            ACTIONS.into_iter().for_each(|action| check(action, words, rows, gaps));
+        }
+    }
+
+    #[test]
+    fn a_long_copy_may_overlap() {
+        for (from, to) in [(0, 300), (300, 0)] {
+            let mut got = noise(LONG_RUN + 300, 0);
+            let mut wanted = got.clone();
+            wanted.copy_within(from..from + LONG_RUN, to);
+            let base = got.as_mut_ptr();
+            // SAFETY: both runs lie within `got`.
+            unsafe { bytes(base.add(to), base.add(from), LONG_RUN) };
+            assert!(got == wanted);
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod atomic;
 pub(crate) mod copy;
 pub(crate) mod fork;
+mod lookahead;
 mod mapping;
 mod own;
 mod pattern;

@@ -3,6 +3,8 @@
 //! The loops load whole groups before they store, so they vectorise even where the output is one
 //! of the inputs. Nothing needs alignment.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use multiversion::multiversion;
 
 use super::{Number, Operator, Scalar, with_number};
@@ -111,6 +113,8 @@ unsafe fn zip<N: Number>(
             }
             out.add(at).cast::<[N; GROUP]>().write_unaligned(group);
             at += GROUP;
+            // It orders nothing, but stops the compiler from vectorising across groups, by gathers.
+            compiler_fence(Ordering::SeqCst);
         }
         for at in at..count {
             let value = f(left.add(at).read_unaligned(), right.add(at).read_unaligned());
