@@ -63,6 +63,11 @@ impl Allocations {
         Self { arena, parts, live: Live { blocks: BTreeMap::new(), spans, lookups: 0 }.into() }
     }
 
+    #[inline]
+    pub(super) fn n_ranks(&self) -> usize {
+        self.parts.len()
+    }
+
     /// The `len` bytes at `address` on world PE `pe`, which must lie in one block.
     #[inline(always)]
     pub(super) fn locate<T>(&self, call: &str, address: *mut T, len: usize, pe: usize) -> Addr<'_> {

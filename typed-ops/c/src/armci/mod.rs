@@ -39,7 +39,8 @@ static USERS: Mutex<Option<usize>> = Mutex::new(None);
 
 /// What lasts from `ARMCI_Init` to the last `ARMCI_Finalize`.
 struct Armci {
-    runtime: &'static Runtime,
+    /// On the world. It is ARMCI's own, so that a fence does not wait for OpenSHMEM's operations.
+    context: Context,
     allocations: Allocations,
     groups: Groups,
     mutexes: Mutexes,
@@ -61,18 +62,25 @@ impl Armci {
 
     #[inline]
     fn context(&self) -> &Context {
-        &self.runtime.context
+        &self.context
     }
 
     #[inline]
     fn world(&self) -> &Arc<Team> {
-        self.runtime.world()
+        self.context.team()
     }
 
     /// `rank` as a world PE, or a refusal of `call`.
     #[inline]
     fn expect_rank(&self, call: &str, towards: &str, rank: c_int) -> usize {
-        self.world().expect_pe(call, towards, rank as usize)
+        let pe = rank as usize;
+        if pe < self.allocations.n_ranks() { pe } else { self.refuse_rank(call, towards, pe) }
+    }
+
+    #[cold]
+    fn refuse_rank(&self, call: &str, towards: &str, pe: usize) -> ! {
+        self.world().expect_pe(call, towards, pe);
+        unreachable!("the world has no such PE")
     }
 }
 
@@ -113,7 +121,7 @@ unsafe fn init(call: &'static str, ranks: Option<MPI_Comm>) {
         ));
     }
     let armci = Armci {
-        runtime,
+        context: Context::new(world.clone()),
         allocations: Allocations::new(call, &runtime.context),
         groups: Groups::new(world, ranks),
         mutexes: Mutexes::default(),
@@ -143,7 +151,7 @@ fn finalize(call: &'static str) {
     let Some(users @ 1..) = &mut *users else { return };
     *users -= 1;
     let armci = Armci::get(call);
-    if *users > 0 || armci.runtime.job().is_abandoned() {
+    if *users > 0 || armci.context.job().is_abandoned() {
         return;
     }
     armci.world().barrier(call);

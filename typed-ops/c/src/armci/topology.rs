@@ -44,7 +44,7 @@ impl Domains {
 
     pub(super) fn of_rank(&self, rank: c_int) -> c_int {
         let pe = self.armci.expect_rank(self.call, "of", rank);
-        self.armci.runtime.job().placement().node_of(pe) as c_int
+        self.armci.context.job().placement().node_of(pe) as c_int
     }
 
     pub(super) fn is_neighbour(&self, rank: c_int) -> bool {

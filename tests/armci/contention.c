@@ -1,0 +1,107 @@
+/* Atomics, accumulates and mutexes, with all ranks and two threads in each after the same words. */
+#include <pthread.h>
+
+#include "check.h"
+
+enum { ROUNDS = 200, ROW = 50 };
+
+struct words {
+    long long_count, long_token;
+    int int_count, int_token;
+    double sums[ROW];
+    long guarded[MOST_RANKS];
+};
+
+static void *all[MOST_RANKS];
+
+static void *count_and_add(void *sum_of_seen) {
+    struct words *words = all[0];
+    double ones[ROW], half = 0.5;
+    for (int i = 0; i < ROW; i++) ones[i] = 1;
+    for (int round = 0; round < ROUNDS; round++) {
+        long old_long;
+        int old_int;
+        OK(ARMCI_Rmw(ARMCI_FETCH_AND_ADD_LONG, &old_long, &words->long_count, -1, 0));
+        OK(ARMCI_Rmw(ARMCI_FETCH_AND_ADD, &old_int, &words->int_count, 2, 0));
+        OK(ARMCI_Acc(ARMCI_ACC_DBL, &half, ones, words->sums, sizeof ones, 0));
+        *(long *)sum_of_seen += old_int - old_long;
+    }
+    return NULL;
+}
+
+static void counters(void) {
+    struct words *mine = all[me];
+    long seen[2] = {0, 0}, steps = 2L * n * ROUNDS;
+    pthread_t other;
+    OK(pthread_create(&other, NULL, count_and_add, seen));
+    count_and_add(seen + 1);
+    OK(pthread_join(other, NULL));
+    ARMCI_Barrier();
+    armci_msg_lgop(seen, 2, "+");
+    CHECK(seen[0] + seen[1] == 3 * steps * (steps - 1) / 2);
+    if (me != 0) return;
+    CHECK(mine->long_count == -steps && mine->int_count == 2 * steps);
+    for (int i = 0; i < ROW; i++) CHECK(mine->sums[i] == steps / 2);
+}
+
+/* Tokens change hands, and none is lost. */
+static void swaps(void) {
+    struct words *words = all[0];
+    long long_token = (me + 1L) << 40;
+    int int_token = -me - 1;
+    for (int round = 0; round < ROUNDS + 1; round++) {
+        OK(ARMCI_Rmw(ARMCI_SWAP_LONG, &long_token, &words->long_token, 77, 0));
+        OK(ARMCI_Rmw(ARMCI_SWAP, &int_token, &words->int_token, 77, 0));
+    }
+    armci_msg_lgop(&long_token, 1, "+");
+    armci_msg_igop(&int_token, 1, "+");
+    CHECK(long_token + ARMCI_GetValueLong(&words->long_token, 0) == (n * (n + 1L) / 2) << 40);
+    CHECK(int_token + ARMCI_GetValueInt(&words->int_token, 0) == -n * (n + 1) / 2);
+    CHECK(n > 1 || (long_token == 0 && int_token == 0));
+}
+
+/* Rank r hosts r + 1 mutexes. They guard words on another rank, which are put with no fence. */
+static void mutexes(void) {
+    OK(ARMCI_Create_mutexes(me + 1));
+    for (int round = 0; round < ROUNDS / 10; round++)
+        for (int host = 0; host < n; host++) {
+            int keeper = (host + 1) % n;
+            long *word = &((struct words *)all[keeper])->guarded[host];
+            ARMCI_Lock(host, host);
+            OK(ARMCI_PutValueLong(ARMCI_GetValueLong(word, keeper) + 1, word, keeper));
+            ARMCI_Unlock(host, host);
+        }
+    OK(ARMCI_Destroy_mutexes());
+    CHECK(((struct words *)all[me])->guarded[left] == n * ROUNDS / 10);
+    OK(ARMCI_Create_mutexes(0) + ARMCI_Destroy_mutexes());
+}
+
+/* The last two ranks queue for a mutex, long after the others have gone on to finalize. */
+static void mutexes_of_a_group(void) {
+    ARMCI_Group pair;
+    int ranks[] = {n - 1, n - 2};
+    if (n < 2 || me < n - 2) return;
+    ARMCI_Group_create(2, ranks, &pair);
+    armcix_mutex_hdl_t set = ARMCIX_Create_mutexes_hdl(me == n - 1 ? 2 : 0, &pair);
+    if (me == n - 1) ARMCIX_Lock_hdl(set, 1, n - 1);
+    armci_msg_group_barrier(&pair);
+    if (me == n - 2) {
+        CHECK(ARMCIX_Trylock_hdl(set, 1, n - 1) == 1 && ARMCIX_Trylock_hdl(set, 0, n - 1) == 0);
+        ARMCIX_Unlock_hdl(set, 0, n - 1);
+    }
+    armci_msg_group_barrier(&pair);
+    if (me == n - 2) ARMCIX_Lock_hdl(set, 1, n - 1);
+    for (double began = armci_timer(); me == n - 1 && armci_timer() < began + 0.1;) ARMCIX_Progress();
+    ARMCIX_Unlock_hdl(set, 1, n - 1);
+    OK(ARMCIX_Destroy_mutexes_hdl(set));
+}
+
+int main(void) {
+    start();
+    OK(ARMCI_Malloc(all, sizeof(struct words)));
+    counters();
+    swaps();
+    mutexes();
+    mutexes_of_a_group();
+    return stop();
+}
