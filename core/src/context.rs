@@ -54,11 +54,17 @@ impl Context {
     /// The address of `len` bytes on `pe`, if the processor can load and store them.
     #[inline(always)]
     pub fn direct(&self, at: Addr, len: usize, pe: usize) -> Option<*mut u8> {
-        let pe = match &self.pes {
-            None => pe,
-            Some(pes) => *pes.get(pe)? as usize,
-        };
-        at.direct(pe, len).filter(|_| Arc::ptr_eq(&self.placement, &at.region.placement))
+        at.direct(self.in_world(pe)?, len)
+            .filter(|_| Arc::ptr_eq(&self.placement, &at.region.placement))
+    }
+
+    /// The world's number for `pe`. If there is no such member, `None` or a number past the world.
+    #[inline(always)]
+    pub fn in_world(&self, pe: usize) -> Option<usize> {
+        match &self.pes {
+            None => Some(pe),
+            Some(pes) => pes.get(pe).map(|&pe| pe as usize),
+        }
     }
 
     /// Puts, gets or accumulates.

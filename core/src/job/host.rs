@@ -31,6 +31,6 @@ pub(crate) fn cpus() -> Vec<usize> {
 }
 
 /// The threads of this process.
-pub(super) fn threads() -> usize {
+pub(crate) fn threads() -> usize {
     fs::read_dir("/proc/self/task").map_or(usize::MAX, Iterator::count)
 }

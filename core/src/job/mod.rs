@@ -88,6 +88,11 @@ impl Job {
         self.node.board.is_ending() || self.node.is_forked()
     }
 
+    /// Whether this process is only a forked child of a PE.
+    pub fn is_inherited(&self) -> bool {
+        self.node.is_forked()
+    }
+
     /// Ends every PE, with `status` as the job's exit status. `message` is printed unless the job
     /// has an earlier cause to end.
     pub fn end(&self, status: u8, message: Option<&str>) -> ! {
@@ -99,6 +104,11 @@ impl Job {
         if !self.node.board.is_ending() {
             say(message);
         }
+    }
+
+    /// Tells the user of something that the job survives.
+    pub fn warn(&self, event: impl Display) {
+        self.report(&format!("PE {}: {event}", self.placement().my_pe()));
     }
 
     /// Reports a misused call: a panic in Rust, the end of the job in C.
@@ -131,7 +141,7 @@ impl Job {
     #[inline]
     pub(crate) fn debug(&self, event: impl Display) {
         if self.settings.debug {
-            say(&format!("PE {}: {event}", self.placement().my_pe()));
+            self.warn(event);
         }
     }
 

@@ -11,7 +11,7 @@ use crate::collective::Exchange;
 use crate::gpu::Gpu;
 use crate::heap::{self, HeapKind, Heaps, Pool};
 use crate::launch::{self, Bootstrap, Launch};
-use crate::memory::{FileKey, SegmentId, SharedFile};
+use crate::memory::{FileKey, SegmentId, SharedFile, StaticsKey};
 use crate::sync::Pace;
 use crate::team::Team;
 use crate::{Error, ErrorKind, Result};
@@ -132,6 +132,10 @@ fn join_with(
     segment(SegmentId::Host, size)?;
     let arena = Pool::new(segment(SegmentId::Arena, size)?);
     let scratch = Pool::new(segment(SegmentId::Scratch, size + SCRATCH_RESERVE)?);
+    let statics = bootstrap.gather(StaticsKey::own());
+    if StaticsKey::are_symmetric(&statics) {
+        node.add(bootstrap.agree(StaticsKey::segment(&statics, &node.placement))?);
+    }
     let network = bootstrap.connect(&node, &settings)?;
 
     let job = Arc::new(Job {

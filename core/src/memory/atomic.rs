@@ -55,7 +55,7 @@ impl Atomic {
     /// `word` must be host memory that is valid for, and aligned to, the scalar's width.
     // Inlined, it folds to one instruction; unoptimised, each copy would keep every arm.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) unsafe fn apply(self, word: *mut u8) -> u128 {
+    pub unsafe fn apply(self, word: *mut u8) -> u128 {
         use {AtomicOp::*, Kind::*, Operator::*};
 
         macro_rules! on {

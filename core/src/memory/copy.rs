@@ -22,7 +22,7 @@ fn is_word(at: *const u8, len: usize) -> bool {
 /// # Safety
 /// Both pointers must be host memory, valid for `len` bytes.
 #[inline(always)]
-pub(crate) unsafe fn store(shared: *mut u8, value: *const u8, len: usize) {
+pub unsafe fn store(shared: *mut u8, value: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes, and `is_word` for the alignment.
     unsafe {
         if is_word(shared, len) {
@@ -41,7 +41,7 @@ pub(crate) unsafe fn store(shared: *mut u8, value: *const u8, len: usize) {
 /// # Safety
 /// Both pointers must be host memory, valid for `len` bytes.
 #[inline(always)]
-pub(crate) unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
+pub unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
     // SAFETY: the caller vouches for the bytes, and `is_word` for the alignment.
     unsafe {
         if is_word(shared, len) {
@@ -59,7 +59,7 @@ pub(crate) unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
 /// # Safety
 /// Both pointers must be host memory, valid for `len` bytes.
 #[inline(always)]
-pub(crate) unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
+pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes.
     unsafe { if len < LONG_RUN { ptr::copy(from, to, len) } else { long_run(to, from, len) } }
 }
@@ -79,7 +79,7 @@ unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
 /// # Safety
 /// Both pointers must be host memory, valid for every block of `pattern`.
 #[inline(always)]
-pub(crate) unsafe fn transfer(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8) {
+pub unsafe fn transfer(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8) {
     // SAFETY: the caller vouches for the blocks.
     unsafe {
         match (action, pattern) {

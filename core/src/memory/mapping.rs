@@ -4,7 +4,7 @@
 //! allows to the same user only. Nothing lies in a file system, so nothing outlives the job.
 
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
 
 use bytemuck::{Pod, Zeroable};
@@ -90,6 +90,12 @@ impl SharedFile {
         }
         fork::isolate(base, len, mapping.file.fd.as_fd());
         Ok(mapping)
+    }
+}
+
+impl AsFd for SharedFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
 }
 

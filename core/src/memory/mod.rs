@@ -1,13 +1,15 @@
 //! Symmetric memory: how it is mapped, addressed, copied and updated.
 
 mod atomic;
-pub(crate) mod copy;
+pub mod copy;
+mod executable;
 pub(crate) mod fork;
 mod lookahead;
 mod mapping;
 mod own;
 mod pattern;
 mod segment;
+mod statics;
 mod transfer;
 
 pub use atomic::{Atomic, AtomicOp};
@@ -15,4 +17,7 @@ pub(crate) use mapping::{FileKey, Mapping, SharedFile};
 pub use pattern::{Dim, Grid, GridError, MAX_DIMS, Pattern};
 pub use segment::{Addr, Region, SegmentId};
 pub(crate) use segment::{Place, Segment};
+pub use executable::Executable;
+pub(crate) use statics::StaticsKey;
+pub use statics::share_statics;
 pub use transfer::{Action, Completion, Local, Transfer};

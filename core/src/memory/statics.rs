@@ -1,0 +1,186 @@
+//! Makes the executable's global and static variables symmetric.
+//!
+//! A process copies its writable pages to a shared file, and maps that file over them. The PEs of a
+//! node then map each other's files, and an offset from the first page names a variable on all.
+//! A forked child gets a private snapshot in their place, as it would have without symheap.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use bytemuck::{Pod, Zeroable};
+use rustix::fs::{SeekFrom, seek};
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+
+use super::executable::{Executable, Piece};
+use super::{FileKey, Mapping, Segment, SegmentId, SharedFile};
+use crate::job::{self, Placement, host};
+use crate::{Error, Result};
+
+const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+struct Statics {
+    file: SharedFile,
+    /// The addresses that the file stands for.
+    span: Range<usize>,
+    pieces: Vec<Piece>,
+}
+
+static STATICS: Mutex<Option<Statics>> = Mutex::new(None);
+
+type Held = MutexGuard<'static, Option<Statics>>;
+
+fn statics() -> Held {
+    STATICS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Moves this process's variables to shared memory, so that its later jobs have
+/// [`SegmentId::Statics`]. With a second thread, whose writes could be lost, it does nothing.
+pub fn share_statics() -> Result<()> {
+    let (mut statics, pieces) = (statics(), Executable::this().data());
+    let (None, 1, Some(first), Some(last)) =
+        (&*statics, host::threads(), pieces.first(), pieces.last())
+    else {
+        return Ok(());
+    };
+    let span = first.pages.start..last.pages.end;
+    let file = SharedFile::create("symheap-statics", span.len())?;
+    static HANDLERS: Once = Once::new();
+    HANDLERS.call_once(|| {
+        // SAFETY: the handlers take a lock, make system calls and release it.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+    });
+    let shared = statics.insert(Statics { file, span, pieces });
+    let moved = shared.pieces.iter().try_for_each(|piece| shared.take_over(piece));
+    moved.map_err(|cause| Error::system("move the global variables to shared memory", cause))
+}
+
+impl Statics {
+    fn take_over(&self, piece: &Piece) -> rustix::io::Result<()> {
+        let (page, offset) = (rustix::param::page_size(), |at| (at - self.span.start) as u64);
+        let touched = touched(&piece.pages);
+        // From here to the remapping nothing may write a variable, and so nothing allocates.
+        for (index, at) in piece.pages.clone().step_by(page).enumerate() {
+            // SAFETY: the page is mapped, and no other thread exists.
+            let words = unsafe { std::slice::from_raw_parts(pointer::<u64>(at), page / 8) };
+            if (at < piece.zero_from || touched(index)) && words.iter().any(|&word| word != 0) {
+                rustix::io::pwrite(&self.file, bytemuck::cast_slice(words), offset(at))?;
+            }
+        }
+        if piece.writable {
+            let (start, flags) = (piece.pages.start, MapFlags::SHARED | MapFlags::FIXED);
+            // SAFETY: this replaces the pages by ones with the same bytes.
+            unsafe {
+                mm::mmap(pointer(start), piece.pages.len(), ACCESS, flags, &self.file, offset(start))
+            }?;
+        }
+        Ok(())
+    }
+
+    /// A private copy of the span. It reads only the file's data, so untouched pages cost nothing.
+    fn snapshot(&self) -> rustix::io::Result<*mut c_void> {
+        let (file, lazy) = (self.file.as_fd(), MapFlags::PRIVATE | MapFlags::NORESERVE);
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let copy = unsafe { mm::mmap_anonymous(null_mut(), self.span.len(), ACCESS, lazy) }?;
+        // SAFETY: the mapping has just been made, with this length.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(copy.cast::<u8>(), self.span.len()) };
+        let mut done = 0;
+        while let Ok(start) = seek(file, SeekFrom::Data(done)) {
+            let data = &mut bytes[start as usize..seek(file, SeekFrom::Hole(start))? as usize];
+            done = start + rustix::io::pread(file, data, start)? as u64;
+        }
+        Ok(copy)
+    }
+
+    fn replace_by(&self, snapshot: *mut c_void) -> rustix::io::Result<()> {
+        for Piece { pages, .. } in self.pieces.iter().filter(|piece| piece.writable) {
+            let (copy, len) = (snapshot.wrapping_byte_add(pages.start - self.span.start), pages.len());
+            // SAFETY: this replaces the pages by ones with the bytes that they had at the fork.
+            unsafe { mm::mremap_fixed(copy, len, len, MremapFlags::MAYMOVE, pointer(pages.start)) }?;
+        }
+        Ok(())
+    }
+}
+
+/// Says which of `pages` are in memory or swapped out. To read a gigabyte that never was would take
+/// a hundred times as long. Where the kernel does not tell, all count as touched.
+fn touched(pages: &Range<usize>) -> impl Fn(usize) -> bool + use<> {
+    const PRESENT_OR_SWAPPED: u64 = 0b11 << 62;
+    let page = rustix::param::page_size();
+    let (mut entries, first) = (vec![u64::MAX; pages.len() / page], pages.start / page * 8);
+    _ = File::open("/proc/self/pagemap")
+        .and_then(|map| map.read_exact_at(bytemuck::cast_slice_mut(&mut entries), first as u64));
+    move |index| entries[index] & PRESENT_OR_SWAPPED != 0
+}
+
+thread_local! {
+    /// The lock and the snapshot, from just before a fork until just after it.
+    static FORKING: Cell<Option<(Held, rustix::io::Result<*mut c_void>)>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    let held = statics();
+    if let Some(snapshot) = held.as_ref().map(Statics::snapshot) {
+        _ = FORKING.try_with(|forking| forking.set(Some((held, snapshot))));
+    }
+}
+
+extern "C" fn in_parent() {
+    if let Ok(Some((held, Ok(snapshot)))) = FORKING.try_with(Cell::take) {
+        // SAFETY: the snapshot is this long, and only the child has a use for it.
+        _ = held.as_ref().map(|shared| unsafe { mm::munmap(snapshot, shared.span.len()) });
+    }
+}
+
+extern "C" fn in_child() {
+    let Ok(Some((mut held, snapshot))) = FORKING.try_with(Cell::take) else { return };
+    let Some(shared) = held.as_ref() else { return };
+    if let Err(cause) = snapshot.and_then(|snapshot| shared.replace_by(snapshot)) {
+        job::say(&format!("cannot give a forked child its own global variables: {cause}"));
+        job::exit_now(1);
+    }
+    *held = None;
+}
+
+/// What a PE tells the others of its variables. `len` is 0 if they are not shared.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct StaticsKey {
+    file: FileKey,
+    len: usize,
+}
+
+impl StaticsKey {
+    pub(crate) fn own() -> Self {
+        let key = |shared: &Statics| Self { file: shared.file.key(), len: shared.span.len() };
+        statics().as_ref().map_or(Self::zeroed(), key)
+    }
+
+    /// Whether `all` PEs share their variables, and seem to run the same executable.
+    pub(crate) fn are_symmetric(all: &[Self]) -> bool {
+        all.iter().all(|key| key.len != 0 && key.len == all[0].len)
+    }
+
+    /// Maps the variables of this node's other PEs.
+    pub(crate) fn segment(all: &[Self], placement: &Placement) -> Result<Segment> {
+        let own = statics().as_ref().map_or(0..0, |shared| shared.span.clone());
+        let map = |&pe: &usize| {
+            (pe != placement.my_pe()).then(|| SharedFile::open(all[pe].file)?.map(1)).transpose()
+        };
+        let parts: Vec<_> = placement.neighbours().iter().map(map).collect::<Result<_>>()?;
+        let base = |part: &Option<Mapping>| part.as_ref().map_or(pointer(own.start), Mapping::base);
+        Ok(Segment {
+            id: SegmentId::Statics,
+            size: own.len(),
+            bases: parts.iter().map(base).collect(),
+            device: None,
+            sparse: None,
+            _owner: Box::new(parts),
+        })
+    }
+}
