@@ -581,7 +581,7 @@ types:
   i8:
     size: 1
     kind: signed
-    classes: &small_integer [standard_atomic, atomic_bitwise, atomic_min_max, wait, accumulate]
+    classes: &small_integer [standard_atomic, atomic_bitwise, atomic_min_max, wait, accumulate, bitwise]
     names:
       char: { c: char, standard: [real] }
       schar: { c: signed char, standard: [real] }
@@ -596,7 +596,7 @@ types:
   i32:
     size: 4
     kind: signed
-    classes: &integer [atomic_min_max, accumulate]
+    classes: &integer [atomic_bitwise, atomic_min_max, accumulate, bitwise]
     names:
       int: { c: int, standard: &word [real, standard_atomic, wait] }
       int32:

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod c;
 mod device;
 mod matrix;
 mod rust;
@@ -72,4 +73,22 @@ pub fn test(options: TokenStream, function: TokenStream) -> TokenStream {
     test::expand(options.into(), function.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// The C library's exports. It expands inside `symheap-c`, whose modules they call.
+#[proc_macro]
+pub fn c_exports(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(c::exports::generate(spec).parse()?))
+}
+
+/// The generated headers, as a slice of names and texts.
+#[proc_macro]
+pub fn c_headers(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(c::files(c::headers::generate(spec))))
+}
+
+/// The generated part of the C matrix, as a slice of names and texts.
+#[proc_macro]
+pub fn c_matrix(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(c::files(c::matrix::generate(spec))))
 }

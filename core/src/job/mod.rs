@@ -77,6 +77,11 @@ impl Job {
         self.settings.heap
     }
 
+    /// Whether this PE has opened its GPU.
+    pub fn has_gpu(&self) -> bool {
+        self.node.gpu.get().is_some()
+    }
+
     /// Whether this PE has finished the job.
     #[inline]
     pub fn is_finished(&self) -> bool {

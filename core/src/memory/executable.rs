@@ -50,7 +50,8 @@ impl Executable {
     /// Whether the `len` bytes at `address` are constants of it.
     pub fn has_constant(self, address: usize, len: usize) -> bool {
         let read_only = self.of_type(PT_LOAD).filter(|header| header.p_flags & PF_W == 0);
-        let mut ranges = read_only.chain(self.of_type(PT_GNU_RELRO)).map(|header| self.range(header));
+        let mut ranges =
+            read_only.chain(self.of_type(PT_GNU_RELRO)).map(|header| self.range(header));
         ranges.any(|range| range.contains(&address) && len <= range.end - address)
     }
 

@@ -13,11 +13,11 @@ mod statics;
 mod transfer;
 
 pub use atomic::{Atomic, AtomicOp};
+pub use executable::Executable;
 pub(crate) use mapping::{FileKey, Mapping, SharedFile};
 pub use pattern::{Dim, Grid, GridError, MAX_DIMS, Pattern};
 pub use segment::{Addr, Region, SegmentId};
 pub(crate) use segment::{Place, Segment};
-pub use executable::Executable;
 pub(crate) use statics::StaticsKey;
 pub use statics::share_statics;
 pub use transfer::{Action, Completion, Local, Transfer};

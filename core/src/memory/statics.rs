@@ -76,7 +76,14 @@ impl Statics {
             let (start, flags) = (piece.pages.start, MapFlags::SHARED | MapFlags::FIXED);
             // SAFETY: this replaces the pages by ones with the same bytes.
             unsafe {
-                mm::mmap(pointer(start), piece.pages.len(), ACCESS, flags, &self.file, offset(start))
+                mm::mmap(
+                    pointer(start),
+                    piece.pages.len(),
+                    ACCESS,
+                    flags,
+                    &self.file,
+                    offset(start),
+                )
             }?;
         }
         Ok(())
@@ -99,9 +106,12 @@ impl Statics {
 
     fn replace_by(&self, snapshot: *mut c_void) -> rustix::io::Result<()> {
         for Piece { pages, .. } in self.pieces.iter().filter(|piece| piece.writable) {
-            let (copy, len) = (snapshot.wrapping_byte_add(pages.start - self.span.start), pages.len());
+            let (copy, len) =
+                (snapshot.wrapping_byte_add(pages.start - self.span.start), pages.len());
             // SAFETY: this replaces the pages by ones with the bytes that they had at the fork.
-            unsafe { mm::mremap_fixed(copy, len, len, MremapFlags::MAYMOVE, pointer(pages.start)) }?;
+            unsafe {
+                mm::mremap_fixed(copy, len, len, MremapFlags::MAYMOVE, pointer(pages.start))
+            }?;
         }
         Ok(())
     }

@@ -5,8 +5,8 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use symheap_core::heap::HeapKind;
 use symheap_core::memory::{Addr, Local, Region, SegmentId};
@@ -21,9 +21,13 @@ const SYMMETRIC: [SegmentId; 4] =
 /// The regions that [`direct`] tries: the heap in use, and the static data. Null outside a job.
 static SHORTCUTS: [AtomicPtr<Region>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
 
+/// Local buffers above this address are surely host memory: 0, or with a GPU the highest.
+static HOST_ABOVE: AtomicUsize = AtomicUsize::new(0);
+
 /// Points the fast path at the segments that `runtime` has now.
 pub(crate) fn open_shortcuts(runtime: &Runtime) {
     let job = runtime.job();
+    HOST_ABOVE.store(if job.has_gpu() { usize::MAX } else { 0 }, Relaxed);
     let pinned =
         job.region(SegmentId::Pinned).filter(|_| job.chosen_heap() != Some(HeapKind::Host));
     let regions = [pinned.or(job.region(SegmentId::Host)), job.region(SegmentId::Statics)];
@@ -49,6 +53,40 @@ pub(crate) fn direct<T>(own: *const T, len: usize, pe: usize) -> Option<*mut u8>
     through(&SHORTCUTS[0]).or_else(|| through(&SHORTCUTS[1]))
 }
 
+/// Whether the fast path may use `local`: it is not null, and cannot be GPU memory.
+#[inline(always)]
+pub(crate) fn is_host<T>(local: *const T) -> bool {
+    local.addr() > HOST_ABOVE.load(Relaxed)
+}
+
+/// Stores a result where the program asks for it.
+///
+/// # Safety
+/// `to` must be null, which is refused, or valid.
+pub(crate) unsafe fn answer<T>(call: &str, to: *mut T, value: T) {
+    if to.is_null() {
+        null(call);
+    }
+    // SAFETY: the caller vouches for `to`.
+    unsafe { to.write(value) };
+}
+
+/// A list that the program passes.
+///
+/// # Safety
+/// `first` must be null, which is refused unless the list is empty, or valid for `len` entries.
+pub(crate) unsafe fn slice<'a, T>(call: &str, first: *const T, len: usize) -> &'a [T] {
+    match len {
+        0 => &[],
+        _ if first.is_null() => null(call),
+        _ if len > isize::MAX as usize / size_of::<T>() => {
+            fail(format_args!("{call} with a list of {len} entries, which no memory can hold"))
+        }
+        // SAFETY: the caller vouches for the entries.
+        _ => unsafe { std::slice::from_raw_parts(first, len) },
+    }
+}
+
 impl Runtime {
     /// The symmetric address of `own`, if it has one.
     #[inline]
@@ -65,14 +103,44 @@ impl Runtime {
     /// The local side of a transfer or collective: private memory, or this PE's part of a segment.
     #[inline]
     pub(crate) fn local<T>(&self, own: *const T) -> Local<'_> {
-        self.find(own).and_then(|at| at.local(0)).unwrap_or(Local::private(own))
+        self.find(own)
+            .and_then(|at| at.local(0))
+            .unwrap_or_else(|| self.job().private_or_device(own.cast()))
+    }
+
+    /// [`Self::local`] for `len` bytes, which are refused if they are known not to exist.
+    #[inline]
+    pub(crate) fn buffer<T>(&self, call: &str, own: *const T, len: usize) -> Local<'_> {
+        match self.find(own) {
+            Some(at) => at.local(len).unwrap_or_else(|| past_the_end(call, at, len)),
+            None if own.is_null() && len > 0 => null(call),
+            None => self.job().private_or_device(own.cast()),
+        }
     }
 }
 
 #[cold]
+fn null(call: &str) -> ! {
+    fail(format_args!("{call} with a null pointer"))
+}
+
+#[cold]
+fn past_the_end(call: &str, at: Addr, len: usize) -> ! {
+    let (start, end) = (at.offset, at.offset.saturating_add(len));
+    let (segment, size) = (at.region.id(), at.region.own().1);
+    fail(format_args!("{call} with bytes {start}..{end} of the {segment}, which has {size} bytes"))
+}
+
+#[cold]
 fn not_symmetric(call: &str, own: *const u8) -> ! {
-    fail(format_args!(
-        "{call} on address {own:p}, which is not symmetric: it lies neither in the symmetric heap \
-         nor in a global or static variable of the executable"
-    ))
+    let why = match Runtime::get(call).job().region(SegmentId::Statics) {
+        Some(_) => {
+            "it is neither in the symmetric heap nor a global or static variable of the executable"
+        }
+        None => {
+            "it is not in the symmetric heap, and global variables count only if all PEs run one \
+             executable that calls OpenSHMEM itself"
+        }
+    };
+    fail(format_args!("{call} on address {own:p}, which is not symmetric: {why}"))
 }

@@ -4,10 +4,10 @@
 //! the terms of those: private buffers are valid for what the call moves, and no thread is inside
 //! the library during the last finalize. Everything else is checked.
 
-#![allow(dead_code, reason = "the interfaces that use the runtime are still to come")]
-
 mod address;
 #[cfg(feature = "mpi")]
 mod armci;
+mod communicator;
 mod failure;
 mod runtime;
+mod shmem;

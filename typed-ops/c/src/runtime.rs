@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use symheap_core::job::{self, Job, Language, Options, Start, Teams};
 use symheap_core::{Context, Result, Team};
 
-use crate::address;
 use crate::failure::{self, fail};
+use crate::{address, shmem};
 
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
 
@@ -43,8 +43,14 @@ impl Runtime {
     ) -> &'static Self {
         failure::catch_panics();
         let mut users = lock(&USERS);
+        // A forked child has no part in its parent's job, but may have one of its own.
+        if Self::current().is_some_and(|runtime| runtime.job().is_inherited()) {
+            *users = 0;
+            Self::forget();
+        }
         if *users == 0 {
-            let options = Options { language: Language::C, ..Options::default() };
+            let options =
+                Options { language: Language::C, spec: shmem::SPEC, ..Options::default() };
             let Teams { world, node } =
                 start(&options).unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
             let runtime = Box::leak(Box::new(Self { context: Context::new(world), node }));
@@ -58,21 +64,34 @@ impl Runtime {
     }
 
     /// Collective. A barrier for all users but the last, who leaves the job and frees its memory.
-    /// In a forked child, and while the job is being ended, it does nothing.
+    /// It does nothing after that, in a forked child, and while the job is being ended.
     pub(crate) fn finalize(call: &'static str) {
         let mut users = lock(&USERS);
-        let runtime = Self::get(call);
-        if runtime.job().is_abandoned() {
+        if *users == 0 && EVER_STARTED.load(Relaxed) || Self::get(call).job().is_abandoned() {
             return;
         }
         *users -= 1;
         if *users > 0 {
-            return runtime.world().barrier(call);
+            return Self::get(call).world().barrier(call);
         }
-        runtime.world().finish(call);
-        address::close_shortcuts();
+        Self::get(call).world().finish(call);
         // SAFETY: `init_with` leaked this box, and the program has no other call under way.
-        drop(unsafe { Box::from_raw(CURRENT.swap(ptr::null_mut(), Relaxed)) });
+        drop(unsafe { Box::from_raw(Self::forget()) });
+    }
+
+    /// The last finalize, for a process that exits without it. Memory stays mapped, since other
+    /// threads and exit handlers may still use it.
+    pub(crate) fn leave(call: &'static str) {
+        if let Some(runtime) = Self::current().filter(|runtime| !runtime.job().is_abandoned()) {
+            *lock(&USERS) = 0;
+            runtime.world().finish(call);
+        }
+    }
+
+    fn forget() -> *mut Self {
+        address::close_shortcuts();
+        shmem::forget_job();
+        CURRENT.swap(ptr::null_mut(), Relaxed)
     }
 
     #[inline]

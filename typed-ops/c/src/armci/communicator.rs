@@ -17,7 +17,7 @@ use super::{Armci, argument};
 use crate::failure::fail;
 
 /// A communicator of the library's making. Programs may finalize MPI before they do ARMCI.
-pub(super) struct Communicator(ManuallyDrop<SimpleCommunicator>);
+pub(crate) struct Communicator(ManuallyDrop<SimpleCommunicator>);
 
 // SAFETY: it is a handle, which threads may use as far as the program's MPI thread level allows.
 unsafe impl Send for Communicator {}
@@ -39,7 +39,7 @@ impl Communicator {
     ///
     /// # Safety
     /// While MPI runs, `raw` must be a live communicator or `MPI_COMM_NULL`.
-    pub(super) unsafe fn duplicate_raw(call: &str, raw: MPI_Comm) -> Self {
+    pub(crate) unsafe fn duplicate_raw(call: &str, raw: MPI_Comm) -> Self {
         if !is_running() {
             fail(format_args!("{call} with a communicator, but MPI is not running"));
         }

@@ -25,7 +25,7 @@ use mpi::ffi::MPI_Comm;
 use symheap_core::{Context, Team, launch};
 
 use self::allocation::Allocations;
-use self::communicator::Communicator;
+pub(crate) use self::communicator::Communicator;
 use self::group::Groups;
 use self::mutex::Mutexes;
 use self::topology::Topology;

@@ -1,0 +1,127 @@
+//! What a routine's `TYPE` stands for, in C and in Rust.
+
+use symheap_spec::{Kind, Name, Type};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Element<'a> {
+    Named(&'a Type, &'a Name),
+    /// Untyped elements of this many bytes.
+    Raw(usize),
+}
+
+impl Element<'_> {
+    /// Every size of the untyped routines.
+    pub(super) const RAW_SIZES: [usize; 5] = [1, 2, 4, 8, 16];
+
+    pub(super) fn c(self) -> String {
+        match self {
+            Self::Named(_, name) => {
+                name.c.clone().unwrap_or_else(|| format!("shmemx_{}_t", name.name))
+            }
+            Self::Raw(_) => "void".into(),
+        }
+    }
+
+    /// The type as C tells it from others.
+    pub(super) fn c_identity(self) -> String {
+        match self {
+            Self::Named(_, Name { typedef_of: Some(c), .. }) => c.clone(),
+            _ => self.c(),
+        }
+    }
+
+    /// The definition of [`Self::c`], if C has none. It is passed as [`Self::rust_definition`] is.
+    pub(super) fn c_definition(self) -> Option<String> {
+        let Self::Named(Type { kind, size, align, .. }, Name { c: None, .. }) = self else {
+            return None;
+        };
+        let members = match (kind, size) {
+            (Kind::Signed, 16) => return Some(format!("typedef __int128 {};", self.c())),
+            (Kind::Unsigned, 16) => {
+                return Some(format!("typedef unsigned __int128 {};", self.c()));
+            }
+            (Kind::Signed, _) => format!("int{}_t value;", size * 8),
+            (Kind::Unsigned, _) => format!("uint{}_t value;", size * 8),
+            (Kind::Float, 2) | (Kind::Bfloat, _) => "uint16_t bits;".into(),
+            (Kind::Float, 4) => "float value;".into(),
+            (Kind::Float, _) => "double value;".into(),
+            (Kind::Complex, 8) => "float re, im;".into(),
+            (Kind::Complex, _) => "double re, im;".into(),
+            (Kind::Opaque | Kind::LongDouble, _) => {
+                format!("unsigned char bytes[{size}] __attribute__((aligned({align})));")
+            }
+        };
+        Some(format!("typedef struct {{ {members} }} {};", self.c()))
+    }
+
+    /// The Rust type that holds one element. Names of one kind and size share it, and so their code.
+    pub(super) fn rust(self) -> Option<String> {
+        match self {
+            Self::Named(Type { kind: Kind::LongDouble, .. }, _) | Self::Raw(_) => None,
+            Self::Named(..) if self.is_plain_char() => Some("Char".into()),
+            Self::Named(Type { kind, size, align, .. }, _) => {
+                Some(format!("{kind:?}Of{size}At{align}"))
+            }
+        }
+    }
+
+    pub(super) fn rust_definition(self) -> Option<String> {
+        let (name, Self::Named(Type { kind, size, align, .. }, _)) = (self.rust()?, self) else {
+            return None;
+        };
+        let (plain, bits) = (String::from("transparent"), size * 8);
+        let (repr, fields) = match kind {
+            _ if self.is_plain_char() => (plain, "c_char".into()),
+            Kind::Signed => (plain, format!("i{bits}")),
+            Kind::Float if *size > 2 => (plain, format!("f{bits}")),
+            Kind::Unsigned | Kind::Float | Kind::Bfloat => (plain, format!("u{bits}")),
+            Kind::Complex => ("C".into(), format!("f{0}, f{0}", bits / 2)),
+            Kind::Opaque | Kind::LongDouble => {
+                (format!("C, align({align})"), format!("[u8; {size}]"))
+            }
+        };
+        let kind = match kind {
+            _ if self.is_plain_char() => {
+                "if c_char::MIN == 0 { Kind::Unsigned } else { Kind::Signed }".into()
+            }
+            _ => format!("Kind::{kind:?}"),
+        };
+        Some(format!(
+            "#[derive(Clone, Copy)] #[repr({repr})] struct {name}({fields});
+             impl Value for {name} {{ const SCALAR: Scalar = Scalar {{ kind: {kind}, width: {size} }}; }}"
+        ))
+    }
+
+    /// The name of the constant that describes it to the library.
+    pub(super) fn constant(self) -> String {
+        match self {
+            Self::Named(_, name) => format!("TYPE_{}", name.name),
+            Self::Raw(size) => format!("RAW_{size}"),
+        }
+    }
+
+    pub(super) fn constant_definition(self) -> String {
+        let (name, size) = match self {
+            Self::Named(ty, _) => (self.c(), ty.size),
+            Self::Raw(1) => ("bytes".into(), 1),
+            Self::Raw(size) => (format!("{}-bit words", size * 8), size),
+        };
+        let arithmetic = match (self, self.rust()) {
+            (_, Some(rust)) => format!("Engine({rust}::SCALAR)"),
+            (Self::Named(..), None) => "C(long_double_kernel)".into(),
+            (Self::Raw(_), None) => "None".into(),
+        };
+        format!(
+            "static {}: Type = Type {{
+                 element: Element {{ name: {name:?}, size: {size} }},
+                 arithmetic: Arithmetic::{arithmetic},
+             }};",
+            self.constant()
+        )
+    }
+
+    /// Whether it has a sign depends on the platform.
+    pub(super) fn is_plain_char(self) -> bool {
+        self.c_identity() == "char"
+    }
+}

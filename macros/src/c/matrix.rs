@@ -1,0 +1,136 @@
+//! The cells of the C matrix: a call of every typed routine, and what its driver needs to check it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use symheap_spec::{AtomicOperator, Kind, Operand, Primitive, Spec};
+
+use super::element::Element;
+use super::routine::{Parameter, Routine, Scope};
+use super::{headers, rocshmem};
+
+/// The cells for C, and those for C++.
+pub(crate) fn generate(spec: &Spec) -> Vec<(&'static str, String)> {
+    let all = super::routines(spec);
+    let typed = all.iter().filter(|routine| routine.operation.is_some());
+    let exports = typed.flat_map(|routine| routine.symbols().map(move |name| (name, routine)));
+    let forms =
+        ["shmem", "shmemx"].into_iter().flat_map(|prefix| headers::selections(prefix, &all));
+    let generics: Vec<_> = forms
+        .flat_map(|(name, routines)| {
+            routines.into_iter().map(move |routine| (name.clone(), routine))
+        })
+        .collect();
+    let wrappers = rocshmem::wrappers(&all);
+    let wrappers = wrappers.iter().map(|wrapper| (wrapper.name.clone(), wrapper));
+    vec![
+        ("cells.h", cells(exports.chain(generics.clone()))),
+        ("cells.hpp", cells(wrappers.chain(generics))),
+    ]
+}
+
+/// For each type a function that makes call number `cell`, and a table that describes them.
+fn cells<'a>(calls: impl Iterator<Item = (String, &'a Routine<'a>)>) -> String {
+    let mut by_type = BTreeMap::<_, Vec<_>>::new();
+    for (name, routine) in calls {
+        by_type.entry(routine.element.constant()).or_default().push((name, routine));
+    }
+    let (mut text, mut types) = (String::new(), String::new());
+    for (label, calls) in by_type {
+        let (element, mut cases, mut rows) = (calls[0].1.element, String::new(), String::new());
+        for (number, (name, routine)) in calls.iter().enumerate() {
+            _ = writeln!(cases, "    case {number}: {}; return;", call(name, routine));
+            _ = writeln!(rows, "    {{\"{name}\", {}}},", description(routine));
+        }
+        let (kind, size) = match element {
+            _ if element.is_plain_char() => ("KIND_OF_CHAR".into(), 1),
+            Element::Named(ty, _) => (ty.kind.word().to_uppercase(), ty.size),
+            Element::Raw(size) => (Kind::Opaque.word().to_uppercase(), size),
+        };
+        _ = writeln!(
+            text,
+            "#define TYPE {}\nstatic void call_{label}(size_t cell, struct arguments *a)\n{{\n    switch (cell) {{\n{cases}    }}\n}}\n\
+             #undef TYPE\n\nstatic const struct cell cells_{label}[] = {{\n{rows}}};\n",
+            element.c()
+        );
+        _ = writeln!(
+            types,
+            "    {{\"{}\", {kind}, {size}, call_{label}, cells_{label}, {}}},",
+            element.c(),
+            calls.len()
+        );
+    }
+    format!("{text}static const struct type types[] = {{\n{types}}};\n")
+}
+
+fn call(name: &str, routine: &Routine) -> String {
+    let argument = |Parameter { ty, name }: &Parameter| match ty.as_str() {
+        "TYPE " => format!("*(TYPE *)a->{name}"),
+        _ if ty.contains("TYPE") => format!("({ty})a->{name}"),
+        _ => format!("a->{name}"),
+    };
+    let result = match routine.returns.as_str() {
+        "void " => "",
+        "TYPE " => "*(TYPE *)a->fetch = ",
+        _ => "a->returned = ",
+    };
+    format!(
+        "{result}{name}({})",
+        Vec::from_iter(routine.parameters.iter().map(argument)).join(", ")
+    )
+}
+
+/// The members of a `struct cell` after its name.
+fn description(routine: &Routine) -> String {
+    let has = |name| routine.arguments().contains(&name);
+    let mut flags = vec![
+        (has("ctx"), "ON_CONTEXT"),
+        (routine.scope == Scope::ActiveSet, "ON_ACTIVE_SET"),
+        (routine.returns != "void ", "RETURNS"),
+        (has("fetch"), "FETCHES"),
+        (has("cmp_values"), "VECTOR"),
+        (has("ivar") && !has("cmp"), "UNTIL_CHANGED"),
+        (routine.name.starts_with("roc"), "ROCSHMEM"),
+    ];
+    let mut operands = ["PASSED".to_string(), "PASSED".into()];
+    let (check, option) = match &routine.operation.expect("the routine is typed").primitive {
+        Primitive::Put(layout) => ("put", layout.word()),
+        Primitive::Get(layout) => ("get", layout.word()),
+        Primitive::Accumulate(layout) => ("accumulate", layout.word()),
+        Primitive::PutSignal => ("put_signal", "contiguous"),
+        Primitive::Store => ("word", "replace"),
+        Primitive::Load => ("word", "none"),
+        Primitive::Atomic(atomic) => {
+            for (text, operand) in operands.iter_mut().rev().zip(atomic.operands.iter().rev()) {
+                if let Operand::Constant(constant) = operand {
+                    *text = constant.to_string();
+                }
+            }
+            let operator = match atomic.operator {
+                AtomicOperator::None => "none",
+                AtomicOperator::Replace => "replace",
+                AtomicOperator::CompareSwap => "compare_swap",
+                AtomicOperator::Combine(operator) => operator.word(),
+            };
+            ("word", operator)
+        }
+        Primitive::Peek => ("peek", "none"),
+        Primitive::Watch { blocks, goal, .. } => {
+            flags.push((*blocks, "BLOCKS"));
+            goal.map_or(("watch_one", "none"), |goal| ("watch", goal.word()))
+        }
+        Primitive::Broadcast => ("broadcast", "none"),
+        Primitive::Fcollect => ("fcollect", "none"),
+        Primitive::Collect => ("collect", "none"),
+        Primitive::Alltoall => ("alltoall", "contiguous"),
+        Primitive::Alltoalls => ("alltoall", "elements"),
+        Primitive::Alltoallv => ("alltoallv", "none"),
+        Primitive::Reduce(operator) => ("reduce", operator.word()),
+        Primitive::ReduceScatter(operator) => ("reduce_scatter", operator.word()),
+        Primitive::Scan { operator, inclusive: true } => ("inclusive_scan", operator.word()),
+        Primitive::Scan { operator, inclusive: false } => ("exclusive_scan", operator.word()),
+    };
+    let flags: String =
+        flags.iter().filter(|flag| flag.0).map(|flag| format!(" | {}", flag.1)).collect();
+    format!("check_{check}, OPTION_{}, 0{flags}, {}", option.to_uppercase(), operands.join(", "))
+}

@@ -1,0 +1,215 @@
+// rocSHMEM's host interface, as inline wrappers of the library's OpenSHMEM routines.
+
+#ifndef SYMHEAP_ROCSHMEM_HPP
+#define SYMHEAP_ROCSHMEM_HPP
+
+#include <array>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+// rocSHMEM's header brings in MPI's, and programs count on that.
+#if __has_include(<mpi.h>)
+#ifndef OMPI_SKIP_MPICXX
+#define OMPI_SKIP_MPICXX 1
+#endif
+#include <mpi.h>
+#endif
+
+#include "../shmemx.h"
+
+namespace rocshmem {
+
+enum ROCSHMEM_STATUS { ROCSHMEM_SUCCESS, ROCSHMEM_ERROR };
+
+enum ROCSHMEM_OP {
+    ROCSHMEM_SUM,
+    ROCSHMEM_MAX,
+    ROCSHMEM_MIN,
+    ROCSHMEM_PROD,
+    ROCSHMEM_AND,
+    ROCSHMEM_OR,
+    ROCSHMEM_XOR,
+    ROCSHMEM_REPLACE
+};
+
+enum ROCSHMEM_SIGNAL_OPS {
+    ROCSHMEM_SIGNAL_SET = SHMEM_SIGNAL_SET,
+    ROCSHMEM_SIGNAL_ADD = SHMEM_SIGNAL_ADD
+};
+
+enum rocshmem_cmps {
+    ROCSHMEM_CMP_EQ = SHMEM_CMP_EQ,
+    ROCSHMEM_CMP_NE = SHMEM_CMP_NE,
+    ROCSHMEM_CMP_GT = SHMEM_CMP_GT,
+    ROCSHMEM_CMP_GE = SHMEM_CMP_GE,
+    ROCSHMEM_CMP_LT = SHMEM_CMP_LT,
+    ROCSHMEM_CMP_LE = SHMEM_CMP_LE
+};
+
+enum rocshmem_thread_ops {
+    ROCSHMEM_THREAD_SINGLE,
+    ROCSHMEM_THREAD_FUNNELED,
+    ROCSHMEM_THREAD_WG_FUNNELED,
+    ROCSHMEM_THREAD_SERIALIZED,
+    ROCSHMEM_THREAD_MULTIPLE
+};
+
+enum rocshmem_team_configs {
+    ROCSHMEM_TEAM_DEFAULT_CONFIGS,
+    ROCSHMEM_TEAM_NUM_CONTEXTS = SHMEM_TEAM_NUM_CONTEXTS
+};
+
+constexpr size_t ROCSHMEM_SYNC_VALUE = 0;
+constexpr size_t ROCSHMEM_BARRIER_SYNC_SIZE = 256;
+constexpr size_t ROCSHMEM_BCAST_SYNC_SIZE = 256;
+constexpr size_t ROCSHMEM_REDUCE_SYNC_SIZE = 256;
+constexpr size_t ROCSHMEM_ALLTOALL_SYNC_SIZE = 257;
+constexpr size_t ROCSHMEM_FCOLLECT_SYNC_SIZE = 257;
+constexpr size_t ROCSHMEM_REDUCE_MIN_WRKDATA_SIZE = 1024;
+constexpr size_t ROCSHMEM_ATA_MAX_WRKDATA_SIZE = size_t{4} << 20;
+
+constexpr int ROCSHMEM_CTX_ZERO = 0;
+constexpr int ROCSHMEM_CTX_NOSTORE = 1;
+constexpr int ROCSHMEM_CTX_SERIALIZED = 2;
+constexpr int ROCSHMEM_CTX_WG_PRIVATE = 4;
+constexpr int ROCSHMEM_CTX_SHARED = 8;
+
+constexpr unsigned int ROCSHMEM_INIT_WITH_MPI_COMM = 0;
+constexpr unsigned int ROCSHMEM_INIT_WITH_UNIQUEID = 1;
+
+using rocshmem_ctx_t = shmem_ctx_t;
+using rocshmem_team_t = shmem_team_t;
+using rocshmem_team_config_t = shmem_team_config_t;
+using rocshmem_uniqueid_t = std::array<uint8_t, 128>;
+
+struct rocshmem_init_attr_t {
+    int32_t rank;
+    int32_t nranks;
+    rocshmem_uniqueid_t uid;
+    void *mpi_comm;
+};
+
+const rocshmem_team_t ROCSHMEM_TEAM_INVALID = SHMEM_TEAM_INVALID;
+const rocshmem_team_t ROCSHMEM_TEAM_WORLD = SHMEM_TEAM_WORLD;
+const rocshmem_team_t ROCSHMEM_TEAM_SHARED = SHMEM_TEAM_SHARED;
+const rocshmem_ctx_t ROCSHMEM_CTX_INVALID = SHMEM_CTX_INVALID;
+const rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT = SHMEM_CTX_DEFAULT;
+
+namespace detail {
+
+// A broadcast leaves the root's `dest` alone, as the library does when that is the source.
+template <typename T> T *unless_root(rocshmem_team_t team, int root, T *dest, const T *source)
+{
+    return shmem_team_my_pe(team) == root ? const_cast<T *>(source) : dest;
+}
+
+} // namespace detail
+
+inline void rocshmem_init() { shmem_init(); }
+inline void rocshmem_finalize() { shmem_finalize(); }
+inline void rocshmem_query_thread(int *provided) { *provided = ROCSHMEM_THREAD_MULTIPLE; }
+[[noreturn]] inline void rocshmem_global_exit(int status) { shmem_global_exit(status); }
+
+inline int rocshmem_init_thread(int, int *provided)
+{
+    rocshmem_init();
+    rocshmem_query_thread(provided);
+    return ROCSHMEM_SUCCESS;
+}
+
+#ifdef MPI_VERSION
+inline void rocshmem_init(MPI_Comm comm) { shmemx_init_comm(comm == MPI_COMM_WORLD ? nullptr : &comm); }
+
+inline int rocshmem_init_thread(int, int *provided, MPI_Comm comm)
+{
+    rocshmem_init(comm);
+    rocshmem_query_thread(provided);
+    return ROCSHMEM_SUCCESS;
+}
+#endif
+
+// The launcher connects the PEs, so the id carries nothing.
+inline int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid)
+{
+    uid->fill(0);
+    return ROCSHMEM_SUCCESS;
+}
+
+inline int rocshmem_set_attr_uniqueid_args(int rank, int nranks, rocshmem_uniqueid_t *uid,
+                                           rocshmem_init_attr_t *attr)
+{
+    *attr = {rank, nranks, *uid, nullptr};
+    return ROCSHMEM_SUCCESS;
+}
+
+inline int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr)
+{
+    if (attr == nullptr || flags > ROCSHMEM_INIT_WITH_UNIQUEID) return ROCSHMEM_ERROR;
+    shmemx_init_comm(flags == ROCSHMEM_INIT_WITH_MPI_COMM ? attr->mpi_comm : nullptr);
+    if (flags == ROCSHMEM_INIT_WITH_UNIQUEID && (attr->rank != shmem_my_pe() || attr->nranks != shmem_n_pes())) {
+        std::fprintf(stderr,
+                     "symheap: PE %d: rocshmem_init_attr as rank %d of %d, but the launcher started %d PEs: "
+                     "start the ranks with oshrun or mpirun, or pass a communicator\n",
+                     shmem_my_pe(), attr->rank, attr->nranks, shmem_n_pes());
+        shmem_global_exit(1);
+    }
+    return ROCSHMEM_SUCCESS;
+}
+
+inline int rocshmem_my_pe() { return shmemx_rank(); }
+inline int rocshmem_n_pes() { return shmem_n_pes(); }
+
+// The library keeps no statistics.
+inline void rocshmem_dump_stats() {}
+inline void rocshmem_reset_stats() {}
+
+inline void *rocshmem_malloc(size_t size) { return shmem_malloc(size); }
+inline void *rocshmem_calloc(size_t count, size_t size) { return shmem_calloc(count, size); }
+inline void *rocshmem_align(size_t alignment, size_t size) { return shmem_align(alignment, size); }
+inline void rocshmem_free(void *ptr) { shmem_free(ptr); }
+inline void *rocshmem_ptr(const void *dest, int pe) { return shmem_ptr(dest, pe); }
+
+inline int rocshmem_team_my_pe(rocshmem_team_t team) { return shmem_team_my_pe(team); }
+inline int rocshmem_team_n_pes(rocshmem_team_t team) { return shmem_team_n_pes(team); }
+inline void rocshmem_team_destroy(rocshmem_team_t team) { shmem_team_destroy(team); }
+
+inline int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team)
+{
+    return shmem_team_translate_pe(src_team, src_pe, dest_team);
+}
+
+inline int rocshmem_team_split_strided(rocshmem_team_t parent_team, int start, int stride, int size,
+                                       const rocshmem_team_config_t *config, long config_mask,
+                                       rocshmem_team_t *new_team)
+{
+    return shmem_team_split_strided(parent_team, start, stride, size, config, config_mask, new_team);
+}
+
+inline int rocshmem_team_create_ctx(rocshmem_team_t team, long, rocshmem_ctx_t *ctx)
+{
+    return shmem_team_create_ctx(team, 0, ctx);
+}
+
+inline int rocshmem_ctx_create(int64_t options, rocshmem_ctx_t *ctx)
+{
+    return rocshmem_team_create_ctx(ROCSHMEM_TEAM_WORLD, options, ctx);
+}
+
+inline void rocshmem_ctx_destroy(rocshmem_ctx_t ctx) { shmem_ctx_destroy(ctx); }
+
+inline void rocshmem_fence() { shmem_fence(); }
+inline void rocshmem_quiet() { shmem_quiet(); }
+inline void rocshmem_ctx_fence(rocshmem_ctx_t ctx) { shmem_ctx_fence(ctx); }
+inline void rocshmem_ctx_quiet(rocshmem_ctx_t ctx) { shmem_ctx_quiet(ctx); }
+inline void rocshmem_barrier_all() { shmem_barrier_all(); }
+inline void rocshmem_sync_all() { shmem_sync_all(); }
+inline void rocshmem_barrier(rocshmem_team_t team) { shmemx_team_barrier(team); }
+inline void rocshmem_team_sync(rocshmem_team_t team) { shmem_team_sync(team); }
+
+#include "../symheap/rocshmem.hpp"
+
+} // namespace rocshmem
+
+#endif

@@ -1,0 +1,119 @@
+//! Runs a program as the PEs of one job on this machine.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode};
+
+use lexopt::prelude::*;
+use symheap_core::job::{VARIABLES, parse_pes};
+use symheap_core::launch::Supervisor;
+
+const USAGE: &str = "\
+Usage: oshrun [OPTION]... PROGRAM [ARGUMENT]...
+
+Runs PROGRAM as the PEs of one OpenSHMEM or rocSHMEM job on this machine. For several machines,
+or a program that calls MPI itself, use mpirun with a symheap that has the feature `mpi`.
+
+Options:
+  -n, -np N          Start N PEs (default: SYMHEAP_PES, or 1)
+  -x NAME[=VALUE]    Set a variable for the PEs, which get the whole environment anyway
+  --bind-to core     Give each PE cores of its own, if there are enough (the default)
+  --bind-to none     Leave that to the system
+  --oversubscribe    Accepted for scripts written for mpirun; more PEs than cores always work
+  -h, --help         Print this
+  -V, --version      Print the version
+
+PE 0 gets the standard input, and every PE the signals that oshrun gets. The first PE that fails
+ends the job, and oshrun exits with its status, or with 128 plus the number of its signal.
+
+Environment:";
+
+struct Launch {
+    supervisor: Supervisor,
+    variables: Vec<(String, String)>,
+    command: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    let launch = match parse() {
+        Ok(Some(launch)) => launch,
+        Ok(None) => return ExitCode::SUCCESS,
+        Err(mistake) => {
+            eprintln!("oshrun: {mistake}; see oshrun --help");
+            return ExitCode::from(2);
+        }
+    };
+    let outcome = launch.supervisor.run(|_| {
+        let mut command = Command::new(&launch.command[0]);
+        command.args(&launch.command[1..]).envs(launch.variables.iter().cloned());
+        command
+    });
+    match outcome {
+        Ok(outcome) => {
+            outcome.cause.inspect(|cause| eprintln!("symheap: {cause}"));
+            outcome.status.into()
+        }
+        Err(error) => {
+            eprintln!("oshrun: {error}");
+            ExitCode::from(127)
+        }
+    }
+}
+
+/// `None` if the options asked for a text, which has been printed.
+fn parse() -> Result<Option<Launch>, lexopt::Error> {
+    let mut supervisor = Supervisor { wrappers: true, forward_signals: true, ..Supervisor::new(1) };
+    let (mut parser, mut pes, mut variables) = (lexopt::Parser::from_env(), None, Vec::new());
+    let program = loop {
+        match parser.next()?.ok_or("no program was given")? {
+            Short('n') | Long("np" | "n") => {
+                // To the parser `-np` is `-n` with the value `p`.
+                let attached = parser.optional_value().map(ValueExt::string).transpose()?;
+                let attached = attached.as_deref().map(|text| text.trim_start_matches(['p', '=']));
+                pes = Some(match attached {
+                    None | Some("") => parser.value()?.string()?,
+                    Some(count) => count.into(),
+                });
+            }
+            Short('x') => {
+                let setting = parser.value()?.string()?;
+                variables.extend(
+                    setting.split_once('=').map(|(name, value)| (name.into(), value.into())),
+                );
+            }
+            Long("bind-to") => {
+                supervisor.bind = Some(match parser.value()?.string()?.as_str() {
+                    "core" => true,
+                    "none" => false,
+                    other => Err(format!("--bind-to is {other:?}, but it must be core or none"))?,
+                });
+            }
+            Long("oversubscribe") => {}
+            Short('h') | Long("help") => return print(&help()),
+            Short('V') | Long("version") => {
+                return print(concat!("oshrun (symheap) ", env!("CARGO_PKG_VERSION")));
+            }
+            Value(program) => break program,
+            other => return Err(other.unexpected()),
+        }
+    };
+    let inherited = || std::env::var("SYMHEAP_PES").ok().filter(|text| !text.trim().is_empty());
+    if let Some(text) = pes.or_else(inherited) {
+        supervisor.pes = parse_pes(text.trim())
+            .map_err(|wanted| format!("the PE count is {text:?}, but it must be {wanted}"))?;
+    }
+    let command = std::iter::once(program).chain(parser.raw_args()?).collect();
+    Ok(Some(Launch { supervisor, variables, command }))
+}
+
+fn help() -> String {
+    VARIABLES.iter().fold(USAGE.into(), |text, variable| {
+        let names = variable.names.join(", ");
+        format!("{text}\n  {names} (default: {})\n      {}", variable.default, variable.help)
+    })
+}
+
+/// A reader that has gone, such as `head`, is no error.
+fn print(text: &str) -> Result<Option<Launch>, lexopt::Error> {
+    _ = std::io::Write::write_all(&mut std::io::stdout(), format!("{text}\n").as_bytes());
+    Ok(None)
+}

@@ -1,0 +1,188 @@
+//! Atomic operations. Type and operator are generic, so that the fast path is one instruction.
+
+use std::ffi::c_int;
+
+use symheap_core::memory::{Atomic, AtomicOp};
+use symheap_core::scalar::{Operator, Scalar};
+
+use super::Call;
+use super::call::Value;
+use super::context::ContextHandle;
+use crate::failure::fail;
+use crate::runtime::Runtime;
+
+/// Each [`AtomicOp`] as a type.
+pub(super) mod op {
+    use super::{AtomicOp, Operator};
+
+    pub(in crate::shmem) trait Op {
+        const OP: AtomicOp;
+    }
+
+    macro_rules! ops {
+        ($($name:ident = $op:expr;)*) => {$(
+            pub(in crate::shmem) struct $name;
+
+            impl Op for $name {
+                const OP: AtomicOp = $op;
+            }
+        )*};
+    }
+
+    ops! {
+        Fetch = AtomicOp::Fetch;
+        Set = AtomicOp::Set;
+        Swap = AtomicOp::Swap;
+        CompareSwap = AtomicOp::CompareSwap;
+        Sum = AtomicOp::Combine(Operator::Sum);
+        Min = AtomicOp::Combine(Operator::Min);
+        Max = AtomicOp::Combine(Operator::Max);
+        And = AtomicOp::Combine(Operator::And);
+        Or = AtomicOp::Combine(Operator::Or);
+        Xor = AtomicOp::Combine(Operator::Xor);
+    }
+}
+
+use op::Op;
+
+#[inline]
+fn operation<T: Value, O: Op>(compare: T, value: T) -> Atomic {
+    Atomic { op: O::OP, scalar: T::SCALAR, value: value.to_bits(), compare: compare.to_bits() }
+}
+
+/// The fast path. It gives the old value, or nothing if it has done nothing.
+#[inline]
+fn directly<T: Value, O: Op>(
+    own: *const u8,
+    compare: T,
+    value: T,
+    pe: c_int,
+    ctx: ContextHandle,
+) -> Option<T> {
+    let width = size_of::<T>();
+    let word = ctx.direct(own, width, pe).filter(|word| word.addr().is_multiple_of(width))?;
+    // SAFETY: the word has just been checked.
+    Some(T::from_bits(unsafe { operation::<T, O>(compare, value).apply(word) }))
+}
+
+#[inline]
+pub(super) fn update<T: Value, O: Op>(
+    own: *const u8,
+    compare: T,
+    value: T,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly<T: Value, O: Op>(
+        own: *const u8,
+        compare: T,
+        value: T,
+        pe: c_int,
+        ctx: ContextHandle,
+        call: &Call,
+    ) {
+        route(own, operation::<T, O>(compare, value), Old::Unwanted, pe, ctx, call);
+    }
+    if directly::<T, O>(own, compare, value, pe, ctx).is_none() {
+        slowly::<T, O>(own, compare, value, pe, ctx, call);
+    }
+}
+
+#[inline]
+pub(super) fn fetch<T: Value, O: Op>(
+    own: *const u8,
+    compare: T,
+    value: T,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) -> T {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly<T: Value, O: Op>(
+        own: *const u8,
+        compare: T,
+        value: T,
+        pe: c_int,
+        ctx: ContextHandle,
+        call: &Call,
+    ) -> T {
+        T::from_bits(route(own, operation::<T, O>(compare, value), Old::Returned, pe, ctx, call))
+    }
+    match directly::<T, O>(own, compare, value, pe, ctx) {
+        Some(old) => old,
+        None => slowly::<T, O>(own, compare, value, pe, ctx, call),
+    }
+}
+
+#[inline(never)]
+pub(super) unsafe fn fetch_into<T: Value, O: Op>(
+    to: *mut u8,
+    own: *const u8,
+    compare: T,
+    value: T,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    if crate::address::is_host(to)
+        && let Some(old) = directly::<T, O>(own, compare, value, pe, ctx)
+    {
+        // SAFETY: the caller vouches for `to`.
+        return unsafe { to.cast::<T>().write_unaligned(old) };
+    }
+    route(own, operation::<T, O>(compare, value), Old::StoredIn(to), pe, ctx, call);
+}
+
+/// What becomes of the word's old value.
+enum Old {
+    Unwanted,
+    Returned,
+    /// The program vouches for this place until its next quiet.
+    StoredIn(*mut u8),
+}
+
+#[inline(never)]
+fn route(
+    own: *const u8,
+    atomic: Atomic,
+    old: Old,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) -> u128 {
+    let (runtime, context, pe) = (Runtime::get(call), ctx.get(call), pe as usize);
+    let at = runtime.remote(call, own);
+    match old {
+        Old::Unwanted => context.atomic(call.name, at, atomic, pe),
+        Old::Returned => return context.atomic_fetch(call.name, at, atomic, pe),
+        Old::StoredIn(to) => {
+            let to = runtime.buffer(call, to, atomic.scalar.size());
+            // SAFETY: see `Old::StoredIn`.
+            unsafe { context.atomic_into(call.name, to, at, atomic, pe) };
+        }
+    }
+    0
+}
+
+/// Reads one of this PE's own words.
+pub(super) fn peek<T: Value>(own: *const u8, call: &Call) -> T {
+    let (me, unused) = (Runtime::get(call).context.my_pe() as c_int, T::from_bits(0));
+    fetch::<T, op::Fetch>(own, unused, unused, me, ContextHandle::DEFAULT, call)
+}
+
+/// What `SHMEM_SIGNAL_SET` or `SHMEM_SIGNAL_ADD` does with `value`.
+#[inline]
+pub(super) fn signal(operator: c_int, value: u64, call: &Call) -> Atomic {
+    let op = match operator {
+        0 => AtomicOp::Set,
+        1 => AtomicOp::Combine(Operator::Sum),
+        _ => fail(format_args!(
+            "{call} with signal operator {operator}, which is neither SHMEM_SIGNAL_SET nor SHMEM_SIGNAL_ADD"
+        )),
+    };
+    Atomic::new(op, Scalar::unsigned(8), value.into())
+}

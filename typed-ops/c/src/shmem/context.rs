@@ -1,0 +1,119 @@
+//! Contexts, and the calls that order and complete their operations.
+
+use std::ffi::c_int;
+
+use symheap_core::Context;
+
+use super::Call;
+use super::handle::{Slot, Table};
+use super::team::TeamHandle;
+use crate::address;
+use crate::failure::fail;
+use crate::runtime::Runtime;
+
+struct Entry {
+    context: Context,
+    team: TeamHandle,
+}
+
+static CONTEXTS: Table<Entry> = Table::new();
+
+/// `shmem_ctx_t`: one of the constants below, which the header repeats, or a slot's address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct ContextHandle(usize);
+
+impl ContextHandle {
+    const INVALID: Self = Self(0);
+    pub(super) const DEFAULT: Self = Self(1);
+
+    #[inline(always)]
+    fn slot(self) -> Option<&'static Slot<Entry>> {
+        // SAFETY: any other handle comes from `create`, and slots are never freed.
+        (self.0 > Self::DEFAULT.0).then(|| unsafe { &*std::ptr::with_exposed_provenance(self.0) })
+    }
+
+    /// The fast path: see [`address::direct`]. `pe` is numbered in the context's team.
+    #[inline(always)]
+    pub(super) fn direct(self, own: *const u8, len: usize, pe: c_int) -> Option<*mut u8> {
+        let pe = pe.cast_unsigned() as usize;
+        let pe =
+            if self == Self::DEFAULT { pe } else { self.slot()?.get()?.context.in_world(pe)? };
+        address::direct(own, len, pe)
+    }
+
+    /// The context, or a refusal of `call`.
+    #[inline]
+    pub(super) fn get(self, call: &Call) -> &'static Context {
+        let runtime = Runtime::get(call);
+        if self == Self::DEFAULT { &runtime.context } else { &self.entry(call).context }
+    }
+
+    fn entry(self, call: &Call) -> &'static Entry {
+        let Some(slot) = self.slot() else { fail(format_args!("{call} on SHMEM_CTX_INVALID")) };
+        slot.get().unwrap_or_else(|| {
+            fail(format_args!("{call} on context {:#x}, which has been destroyed", self.0))
+        })
+    }
+
+    #[inline]
+    fn unless_invalid(self, call: &Call) -> Option<&'static Context> {
+        (self != Self::INVALID).then(|| self.get(call))
+    }
+}
+
+/// Every context has all the guarantees that the program's options could waive.
+pub(super) unsafe fn create(team: TeamHandle, ctx: *mut ContextHandle, call: &Call) -> c_int {
+    let made = team.unless_invalid(call).map(|members| {
+        let slot = CONTEXTS.insert(Entry { context: Context::new(members.clone()), team });
+        ContextHandle(std::ptr::from_ref(slot).expose_provenance())
+    });
+    // SAFETY: the caller vouches for `ctx`.
+    unsafe { address::answer(call, ctx, made.unwrap_or(ContextHandle::INVALID)) };
+    made.is_none().into()
+}
+
+pub(super) fn destroy(ctx: ContextHandle, call: &Call) {
+    if ctx == ContextHandle::DEFAULT {
+        fail(format_args!("{call} of SHMEM_CTX_DEFAULT"));
+    }
+    quiet(ctx, call);
+    ctx.slot().inspect(|slot| CONTEXTS.remove(slot));
+}
+
+pub(super) unsafe fn get_team(ctx: ContextHandle, team: *mut TeamHandle, call: &Call) -> c_int {
+    let found = match ctx {
+        ContextHandle::INVALID => TeamHandle::INVALID,
+        ContextHandle::DEFAULT => TeamHandle::WORLD,
+        _ => ctx.entry(call).team,
+    };
+    // SAFETY: the caller vouches for `team`.
+    unsafe { address::answer(call, team, found) };
+    (found == TeamHandle::INVALID).into()
+}
+
+#[inline]
+pub(super) fn fence(ctx: ContextHandle, call: &Call) {
+    ctx.unless_invalid(call).inspect(|context| context.fence());
+}
+
+#[inline]
+pub(super) fn quiet(ctx: ContextHandle, call: &Call) {
+    ctx.unless_invalid(call).inspect(|context| context.quiet());
+}
+
+pub(super) unsafe fn quiet_pes(pes: *const c_int, count: usize, ctx: ContextHandle, call: &Call) {
+    let Some(context) = ctx.unless_invalid(call) else { return };
+    // SAFETY: the caller vouches for the list.
+    for &pe in unsafe { address::slice(call, pes, count) } {
+        context.quiet_pe(call.name, pe as usize);
+    }
+}
+
+pub(super) fn forget_those_of(team: TeamHandle) {
+    CONTEXTS.remove_where(|entry| entry.team == team);
+}
+
+pub(super) fn forget_all() {
+    CONTEXTS.remove_where(|_| true);
+}

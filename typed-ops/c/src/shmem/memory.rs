@@ -1,0 +1,130 @@
+//! The symmetric heap, and pointers into other PEs' memory.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::ptr::null_mut;
+use std::sync::{Mutex, Once};
+
+use symheap_core::collective::Element;
+use symheap_core::heap::{Block, HeapKind, Request};
+use symheap_core::memory::{Action, Executable, Transfer};
+
+use super::Call;
+use super::team::TeamHandle;
+use crate::address;
+use crate::failure::fail;
+use crate::runtime::{Runtime, lock};
+
+/// What suits any C type.
+const ALIGN: usize = 16;
+
+/// The live blocks, by their address on this PE.
+static BLOCKS: Mutex<BTreeMap<usize, Block>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn malloc(size: usize, call: &Call) -> *mut u8 {
+    allocate(request(size, ALIGN, None), false, call)
+}
+
+pub(super) fn calloc(count: usize, size: usize, call: &Call) -> *mut u8 {
+    allocate(request(count.saturating_mul(size), ALIGN, None), true, call)
+}
+
+pub(super) fn align(alignment: usize, size: usize, call: &Call) -> *mut u8 {
+    allocate(request(size, alignment, None), false, call)
+}
+
+fn request(bytes: usize, align: usize, kind: Option<HeapKind>) -> Request {
+    Request { element: Element::BYTE, count: bytes, align, kind }
+}
+
+fn allocate(request: Request, zeroed: bool, call: &Call) -> *mut u8 {
+    let runtime = Runtime::get(call);
+    if request.count == 0 {
+        return null_mut();
+    }
+    let block = match runtime.world().allocate_largest(call.name, request, zeroed) {
+        Ok(block) => block,
+        Err(error) => {
+            // Some programs find the heap's size by asking until they succeed.
+            static TOLD: Once = Once::new();
+            if runtime.world().my_pe() == 0 {
+                TOLD.call_once(|| runtime.job().warn(format_args!("{call} gives NULL: {error}")));
+            }
+            return null_mut();
+        }
+    };
+    if block.kind() != HeapKind::Host {
+        address::open_shortcuts(runtime);
+    }
+    let own = block.addr().expect_local(0).ptr;
+    lock(&BLOCKS).insert(own.addr(), block);
+    own
+}
+
+pub(super) fn free(own: *mut u8, call: &Call) {
+    if own.is_null() {
+        return;
+    }
+    let runtime = Runtime::get(call);
+    let block = lock(&BLOCKS).remove(&own.addr());
+    runtime.world().free(call.name, block.unwrap_or_else(|| not_a_block(own, call)));
+}
+
+pub(super) fn realloc(old: *mut u8, size: usize, call: &Call) -> *mut u8 {
+    if old.is_null() {
+        return malloc(size, call);
+    }
+    let runtime = Runtime::get(call);
+    let found = lock(&BLOCKS).get(&old.addr()).map(|block| (block.capacity(), block.kind()));
+    let (capacity, kind) = found.unwrap_or_else(|| not_a_block(old, call));
+    let new = allocate(request(size, ALIGN, Some(kind)), false, call);
+    if !new.is_null() {
+        let put = Transfer::run(Action::Put, runtime.local(old), capacity.min(size));
+        let context = &runtime.context;
+        // SAFETY: both blocks have that many bytes.
+        unsafe { context.transfer(call.name, runtime.remote(call, new), put, context.my_pe()) };
+    }
+    if !new.is_null() || size == 0 {
+        free(old, call);
+    }
+    new
+}
+
+#[cold]
+fn not_a_block(own: *mut u8, call: &Call) -> ! {
+    let blocks = lock(&BLOCKS);
+    let before = blocks.range(..own.addr()).next_back();
+    let what = match before.map(|(start, block)| (own.addr() - start, block.capacity())) {
+        Some((offset, capacity)) if offset < capacity => {
+            format!("lies {offset} bytes into a block")
+        }
+        _ => "is no block of the symmetric heap: it has been freed, or was never allocated".into(),
+    };
+    fail(format_args!("{call} of address {own:p}, which {what}"))
+}
+
+pub(super) fn pointer(team: TeamHandle, own: *const u8, pe: c_int, call: &Call) -> *mut u8 {
+    let pe = team
+        .unless_invalid(call)
+        .filter(|team| (pe as usize) < team.n_pes())
+        .map(|team| team.world_pe(pe as usize));
+    let direct = |pe| match Runtime::get(call).find(own) {
+        Some(at) => at.direct(pe, 1),
+        None => Executable::this().has_constant(own.addr(), 1).then_some(own.cast_mut()),
+    };
+    pe.and_then(direct).unwrap_or(null_mut())
+}
+
+pub(super) fn is_pe_accessible(pe: c_int, call: &Call) -> c_int {
+    ((pe as usize) < Runtime::get(call).world().n_pes()).into()
+}
+
+pub(super) fn is_accessible(own: *const u8, pe: c_int, call: &Call) -> c_int {
+    let is_symmetric =
+        Runtime::get(call).find(own).is_some() || Executable::this().has_constant(own.addr(), 1);
+    is_pe_accessible(pe, call) & c_int::from(is_symmetric)
+}
+
+pub(super) fn forget_all() {
+    lock(&BLOCKS).clear();
+}

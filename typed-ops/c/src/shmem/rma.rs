@@ -1,0 +1,323 @@
+//! Puts, gets and accumulates. The plain ones try the fast path; all else meets in [`transfer`].
+
+use std::ffi::c_int;
+
+use symheap_core::memory::{Action, Completion, Dim, Executable, Grid, Pattern, Transfer, copy};
+
+use super::call::{Arithmetic, Type, Value};
+use super::context::ContextHandle;
+use super::{Call, atomic};
+use crate::address;
+use crate::failure::fail;
+use crate::runtime::Runtime;
+
+#[inline]
+pub(super) unsafe fn store<T: Value>(
+    dest: *mut u8,
+    value: T,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly<T>(
+        dest: *mut u8,
+        value: T,
+        pe: c_int,
+        ctx: ContextHandle,
+        call: &Call,
+    ) {
+        // SAFETY: `value` is one element, and the put blocks.
+        unsafe { contiguous(dest, (&raw const value).cast(), 1, pe, Action::Put, ctx, call) }
+    }
+    let len = size_of::<T>();
+    // SAFETY: `direct` has checked the remote side, and `value` has `len` bytes.
+    unsafe {
+        match ctx.direct(dest, len, pe) {
+            Some(remote) => copy::store(remote, (&raw const value).cast(), len),
+            None => slowly(dest, value, pe, ctx, call),
+        }
+    }
+}
+
+#[inline]
+pub(super) unsafe fn load<T: Value>(
+    source: *const u8,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) -> T {
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly<T: Value>(
+        source: *const u8,
+        pe: c_int,
+        ctx: ContextHandle,
+        call: &Call,
+    ) -> T {
+        let mut bits = 0_u128;
+        // SAFETY: `bits` has room for one element, and the get blocks.
+        unsafe { contiguous((&raw mut bits).cast(), source, 1, pe, Action::Get, ctx, call) };
+        T::from_bits(bits)
+    }
+    let (len, mut value) = (size_of::<T>(), T::from_bits(0));
+    // SAFETY: `direct` has checked the remote side, and `value` has `len` bytes.
+    unsafe {
+        let Some(remote) = ctx.direct(source, len, pe) else {
+            return slowly(source, pe, ctx, call);
+        };
+        copy::load((&raw mut value).cast(), remote, len);
+    }
+    value
+}
+
+/// The `p` and `g` of a type that only C can pass by value, which `long_double.c` wraps.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_move_value(
+    name: *const std::ffi::c_char,
+    ctx: ContextHandle,
+    is_put: bool,
+    dest: *mut u8,
+    source: *const u8,
+    size: usize,
+    pe: c_int,
+) {
+    const BYTES: &Type =
+        &Type { element: symheap_core::collective::Element::BYTE, arithmetic: Arithmetic::None };
+    // SAFETY: the name is a string literal, and the caller vouches for the element.
+    unsafe {
+        let name = std::ffi::CStr::from_ptr(name).to_str().unwrap_or_default();
+        let call = Call { name, ty: BYTES, completion: Completion::Blocking };
+        (if is_put { put } else { get })(dest, source, size, pe, ctx, &call);
+    }
+}
+
+#[inline(never)]
+pub(super) unsafe extern "C" fn put(
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let len = call.bytes(count);
+    // SAFETY: `direct` has checked the remote side, and the caller vouches for the local one.
+    unsafe {
+        match ctx.direct(dest, len, pe) {
+            Some(remote) if address::is_host(source) => copy::bytes(remote, source, len),
+            _ => contiguous(dest, source, count, pe, Action::Put, ctx, call),
+        }
+    }
+}
+
+#[inline(never)]
+pub(super) unsafe extern "C" fn get(
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let len = call.bytes(count);
+    // SAFETY: `direct` has checked the remote side, and the caller vouches for the local one.
+    unsafe {
+        match ctx.direct(source, len, pe) {
+            Some(remote) if address::is_host(dest) => copy::bytes(dest, remote, len),
+            _ => contiguous(dest, source, count, pe, Action::Get, ctx, call),
+        }
+    }
+}
+
+#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
+#[inline(never)]
+pub(super) unsafe fn put_signal(
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    flag: *mut u8,
+    value: u64,
+    operator: c_int,
+    pe: c_int,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let (runtime, context, len) = (Runtime::get(call), ctx.get(call), call.bytes(count));
+    let (flag, signal) = (runtime.remote(call, flag), atomic::signal(operator, value, call));
+    if len == 0 {
+        context.fence();
+        return context.atomic(call.name, flag, signal, pe as usize);
+    }
+    let local = runtime.buffer(call, source, len);
+    let put = Transfer { completion: call.completion, ..Transfer::run(Action::Put, local, len) };
+    // SAFETY: the caller vouches for the local side.
+    unsafe {
+        context.put_signal(call.name, runtime.remote(call, dest), put, flag, signal, pe as usize)
+    };
+}
+
+/// The action that adds `scale` times the source.
+pub(super) fn scaled<T: Value>(scale: T) -> Action {
+    Action::Accumulate { scalar: T::SCALAR, scale: scale.to_bits() }
+}
+
+#[inline(never)]
+pub(super) unsafe fn contiguous(
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let ([remote, local], len) = (sides(action, dest, source.cast_mut()), call.bytes(count));
+    // SAFETY: the caller vouches for the local side.
+    unsafe { transfer(remote, local, len, Pattern::Run(len), pe, action, ctx, call) }
+}
+
+/// `count` blocks of `block` elements, `dest_stride` and `source_stride` elements apart.
+#[expect(clippy::too_many_arguments, reason = "the standard's signature")]
+#[inline(never)]
+pub(super) unsafe fn blocks(
+    dest: *mut u8,
+    source: *const u8,
+    dest_stride: isize,
+    source_stride: isize,
+    block: usize,
+    count: usize,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let dims = std::iter::once((count, dest_stride, source_stride));
+    // SAFETY: the caller vouches for the local side.
+    unsafe { grid(dest, source, block, dims, pe, action, ctx, call) }
+}
+
+/// `rank` dimensions, the outermost first.
+#[expect(clippy::too_many_arguments, reason = "it mirrors `blocks`")]
+#[inline(never)]
+pub(super) unsafe fn strided(
+    dest: *mut u8,
+    source: *const u8,
+    dest_strides: *const isize,
+    source_strides: *const isize,
+    shape: *const usize,
+    rank: usize,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    // SAFETY: the caller vouches for the three lists, and for the local side.
+    unsafe {
+        let [to, from] =
+            [dest_strides, source_strides].map(|list| address::slice(call, list, rank));
+        let shape = address::slice(call, shape, rank);
+        let dims = (0..rank).rev().map(|dim| (shape[dim], to[dim], from[dim]));
+        grid(dest, source, 1, dims, pe, action, ctx, call);
+    }
+}
+
+#[expect(clippy::too_many_arguments, reason = "it mirrors `blocks`")]
+#[inline(never)]
+pub(super) unsafe fn indexed(
+    dest: *mut u8,
+    source: *const u8,
+    indices: *const usize,
+    count: usize,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let [remote, local] = sides(action, dest, source.cast_mut());
+    // SAFETY: the caller vouches for the indices, and for the local side.
+    unsafe {
+        let pattern = Pattern::Indexed {
+            block: call.bytes(1),
+            indices: address::slice(call, indices, count),
+        };
+        transfer(remote, local, pattern.bytes(), pattern, pe, action, ctx, call);
+    }
+}
+
+/// `dims` has each count with its strides in `dest` and `source`, the innermost first.
+#[expect(clippy::too_many_arguments, reason = "it mirrors `blocks`")]
+unsafe fn grid(
+    dest: *mut u8,
+    source: *const u8,
+    block: usize,
+    dims: impl Iterator<Item = (usize, isize, isize)> + Clone,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let size = call.bytes(1).cast_signed();
+    let dims = dims.map(|(count, to, from)| {
+        (count, sides(action, to, from).map(|stride| stride.saturating_mul(size)))
+    });
+    // The engine walks the remote side upwards, so a dimension that descends there is reversed.
+    let upwards = dims.clone().map(|(count, [remote, local])| Dim {
+        count,
+        remote: remote.unsigned_abs(),
+        local: if remote < 0 { local.saturating_neg() } else { local },
+    });
+    let grid = Grid::new(call.bytes(block), upwards)
+        .unwrap_or_else(|error| fail(format_args!("{call} is impossible: {error}")));
+    let mut starts = sides(action, dest, source.cast_mut());
+    for (count, strides) in dims.filter(|(_, [remote, _])| *remote < 0) {
+        for (start, stride) in starts.iter_mut().zip(strides) {
+            *start =
+                start.wrapping_offset(stride.wrapping_mul(count.wrapping_sub(1).cast_signed()));
+        }
+    }
+    let ascends = grid.dims().iter().all(|dim| dim.local >= 0);
+    let reach = if ascends { grid.local_span() } else { grid.pattern().block() };
+    // SAFETY: the caller vouches for the local side.
+    unsafe { transfer(starts[0], starts[1], reach, grid.pattern(), pe, action, ctx, call) }
+}
+
+/// The remote one and the local one.
+#[inline]
+fn sides<T>(action: Action, dest: T, source: T) -> [T; 2] {
+    if action == Action::Get { [source, dest] } else { [dest, source] }
+}
+
+/// `reach` is how many bytes from `local` on the pattern is known to use.
+#[expect(clippy::too_many_arguments, reason = "every transfer ends here")]
+unsafe fn transfer(
+    remote: *mut u8,
+    local: *mut u8,
+    reach: usize,
+    pattern: Pattern,
+    pe: c_int,
+    action: Action,
+    ctx: ContextHandle,
+    call: &Call,
+) {
+    let (runtime, context, pe) = (Runtime::get(call), ctx.get(call), pe as usize);
+    if pattern.bytes() == 0 {
+        return;
+    }
+    let local = runtime.buffer(call, local, reach);
+    let is_constant = || {
+        let reads = action == Action::Get && !local.on_device;
+        reads && Executable::this().has_constant(remote.addr(), pattern.remote_span())
+    };
+    // SAFETY: the caller vouches for the local side, and `is_constant` for the other.
+    unsafe {
+        if runtime.find(remote).is_none() && is_constant() {
+            // Constants are not shared, since every PE has the same.
+            context.team().expect_pe(call, "from", pe);
+            return copy::transfer(action, pattern, remote, local.ptr);
+        }
+        let transfer = Transfer { action, pattern, local, completion: call.completion };
+        context.transfer(call.name, runtime.remote(call, remote), transfer, pe);
+    }
+}

@@ -1,0 +1,155 @@
+//! Start-up, the end, and what the library says of itself.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::Once;
+
+use symheap_core::launch;
+use symheap_core::memory::{Executable, share_statics};
+
+use super::{Call, team};
+use crate::address::answer;
+use crate::failure::fail;
+use crate::runtime::Runtime;
+
+/// `SHMEM_THREAD_MULTIPLE`, which every job has.
+const THREAD_MULTIPLE: c_int = 3;
+
+/// The header's `SHMEM_MAJOR_VERSION` and `SHMEM_MINOR_VERSION`.
+const VERSION: [c_int; 2] = [1, 5];
+
+/// The header's `SHMEM_VENDOR_STRING`.
+const VENDOR: &CStr = c"symheap";
+
+/// Global variables can become symmetric only while there is one thread, and OpenMP or MPI may start
+/// more before `shmem_init`. So a program that uses OpenSHMEM gets this done as it loads.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        let program = Executable::this();
+        let names = ["shmem_", "start_pes"];
+        if program.contains(VENDOR.as_ptr().addr())
+            || names.iter().any(|name| program.links_to(name))
+        {
+            share_statics().unwrap_or_else(|error| fail(error));
+        }
+    }
+    on_load
+};
+
+/// Whether the program was linked to this library, if only through another, and did not open it.
+fn is_linked() -> bool {
+    // SAFETY: a null name asks for the program's handle, which is never unloaded.
+    unsafe {
+        !libc::dlsym(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY), c"pshmem_init".as_ptr())
+            .is_null()
+    }
+}
+
+pub(super) fn init(call: &Call) {
+    // SAFETY: there is no communicator.
+    unsafe { init_on(std::ptr::null(), call) };
+}
+
+/// `communicator` is null, or points to an `MPI_Comm`.
+pub(super) unsafe fn init_on(communicator: *const u8, call: &Call) {
+    // This keeps the constructor in a program that links statically.
+    std::hint::black_box(&ON_LOAD);
+    if is_linked() {
+        share_statics().unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
+    }
+    // SAFETY: the caller vouches for the communicator.
+    let start =
+        |options: &_| unsafe { crate::communicator::start(call, options, communicator.cast()) };
+    let runtime = match communicator.is_null() {
+        true => Runtime::init(call.name),
+        false => Runtime::init_with(call.name, start),
+    };
+    team::name_predefined(runtime);
+    // PEs of other nodes need this one's answers until they are done too.
+    if runtime.job().placement().n_nodes() > 1 {
+        finalize_at_exit();
+    }
+}
+
+pub(super) unsafe fn init_thread(provided: *mut c_int, call: &Call) -> c_int {
+    init(call);
+    if !provided.is_null() {
+        // SAFETY: the caller vouches for `provided`.
+        unsafe { query_thread(provided, call) };
+    }
+    0
+}
+
+/// Only the first call counts, and it needs no finalize.
+pub(super) fn start_pes(call: &Call) {
+    if Runtime::current().is_none() {
+        init(call);
+        finalize_at_exit();
+    }
+}
+
+fn finalize_at_exit() {
+    unsafe extern "C" {
+        /// glibc's `atexit` that passes the exit status.
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        // After a failure the others may never come; the launcher ends them.
+        if status == 0 {
+            Runtime::leave("exit");
+        }
+    }
+    static ONCE: Once = Once::new();
+    // SAFETY: the handler ignores its argument.
+    ONCE.call_once(|| _ = unsafe { on_exit(handler, std::ptr::null_mut()) });
+}
+
+pub(super) fn finalize(call: &Call) {
+    Runtime::finalize(call.name);
+}
+
+pub(super) fn global_exit(status: c_int, call: &Call) {
+    let runtime = Runtime::get(call);
+    let message = format!("PE {} called {call}({status})", runtime.world().my_pe());
+    runtime.job().end(status as u8, (status != 0).then_some(&message));
+}
+
+#[inline]
+pub(super) fn my_pe(call: &Call) -> c_int {
+    Runtime::get(call).context.my_pe() as c_int
+}
+
+/// [`my_pe`], which before the job starts is the launcher's word for it.
+pub(super) fn rank() -> c_int {
+    Runtime::current().map_or_else(launch::rank, |runtime| runtime.context.my_pe()) as c_int
+}
+
+#[inline]
+pub(super) fn n_pes(call: &Call) -> c_int {
+    Runtime::get(call).world().n_pes() as c_int
+}
+
+pub(super) unsafe fn query_initialized(initialized: *mut c_int, call: &Call) {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { answer(call, initialized, Runtime::current().is_some().into()) };
+}
+
+pub(super) unsafe fn query_thread(provided: *mut c_int, call: &Call) {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { answer(call, provided, THREAD_MULTIPLE) };
+}
+
+pub(super) unsafe fn version(major: *mut c_int, minor: *mut c_int, call: &Call) {
+    for (to, number) in [major, minor].into_iter().zip(VERSION) {
+        // SAFETY: the caller vouches for the pointers.
+        unsafe { answer(call, to, number) };
+    }
+}
+
+pub(super) unsafe fn name(name: *mut u8, call: &Call) {
+    for (index, &byte) in VENDOR.to_bytes_with_nul().iter().enumerate() {
+        // SAFETY: the caller vouches for `SHMEM_MAX_NAME_LEN` bytes.
+        unsafe { answer(call, name.wrapping_add(index), byte) };
+    }
+}

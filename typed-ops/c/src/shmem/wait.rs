@@ -1,0 +1,137 @@
+//! Waits and tests on this PE's own words.
+
+use std::ffi::c_int;
+
+use symheap_core::scalar::{Cmp, Scalar};
+use symheap_core::sync::{Goal, WaitSet};
+
+use super::Call;
+use super::call::Value;
+use crate::address;
+use crate::failure::fail;
+use crate::runtime::Runtime;
+
+/// Indexed by the header's `SHMEM_CMP_` constants.
+const COMPARISONS: [Cmp; 6] = [Cmp::Eq, Cmp::Ne, Cmp::Gt, Cmp::Ge, Cmp::Lt, Cmp::Le];
+
+/// `SHMEM_CMP_NE`.
+pub(super) const UNEQUAL: c_int = 1;
+
+#[inline]
+fn comparison(cmp: c_int, call: &Call) -> Cmp {
+    COMPARISONS.get(cmp as usize).copied().unwrap_or_else(|| {
+        fail(format_args!(
+            "{call} with comparison {cmp}, which is none of the SHMEM_CMP_ constants"
+        ))
+    })
+}
+
+#[inline(never)]
+pub(super) fn until<T: Value>(word: *const u8, cmp: c_int, value: T, call: &Call) -> T {
+    let runtime = Runtime::get(call);
+    let (word, cmp) = (runtime.remote(call, word), comparison(cmp, call));
+    T::from_bits(runtime.context.wait_until(call.name, word, T::SCALAR, cmp, value.to_bits()))
+}
+
+#[inline(never)]
+pub(super) fn test<T: Value>(word: *const u8, cmp: c_int, value: T, call: &Call) -> c_int {
+    let runtime = Runtime::get(call);
+    let (word, cmp) = (runtime.remote(call, word), comparison(cmp, call));
+    runtime.context.test(call.name, word, T::SCALAR, cmp, value.to_bits()).into()
+}
+
+/// The arguments of a call on several words.
+pub(super) struct Words {
+    first: *const u8,
+    count: usize,
+    /// Null, or nonzero for each word to leave out.
+    status: *const c_int,
+    cmp: c_int,
+    scalar: Scalar,
+    values: Values,
+}
+
+enum Values {
+    Same(u128),
+    Each(*const u8),
+}
+
+impl Words {
+    pub(super) fn against<T: Value>(
+        first: *const u8,
+        count: usize,
+        status: *const c_int,
+        cmp: c_int,
+        value: T,
+    ) -> Self {
+        Self { first, count, status, cmp, scalar: T::SCALAR, values: Values::Same(value.to_bits()) }
+    }
+
+    pub(super) fn against_each<T: Value>(
+        first: *const u8,
+        count: usize,
+        status: *const c_int,
+        cmp: c_int,
+        values: *const u8,
+    ) -> Self {
+        Self { first, count, status, cmp, scalar: T::SCALAR, values: Values::Each(values) }
+    }
+
+    unsafe fn watch(
+        self,
+        goal: Goal,
+        block: bool,
+        report: &mut dyn FnMut(usize),
+        call: &Call,
+    ) -> bool {
+        let Self { first, count, status, cmp, scalar, values } = self;
+        let (runtime, cmp, size) = (Runtime::get(call), comparison(cmp, call), scalar.size());
+        if count == 0 {
+            return goal == Goal::All;
+        }
+        let value = |index: usize| {
+            // SAFETY: the caller vouches for `count` entries of each list.
+            unsafe {
+                (status.is_null() || *status.add(index) == 0).then(|| match values {
+                    Values::Same(bits) => bits,
+                    Values::Each(list) => {
+                        let mut bits = [0; 16];
+                        let list = address::slice(call, list, count * size);
+                        bits[..size].copy_from_slice(&list[index * size..][..size]);
+                        u128::from_le_bytes(bits)
+                    }
+                })
+            }
+        };
+        let set = WaitSet { at: runtime.remote(call, first), scalar, count, cmp, value: &value };
+        runtime.context.watch(call.name, set, goal, block, report)
+    }
+}
+
+#[inline(never)]
+pub(super) unsafe fn all(words: Words, block: bool, call: &Call) -> c_int {
+    // SAFETY: the caller vouches for the lists.
+    unsafe { words.watch(Goal::All, block, &mut drop, call) }.into()
+}
+
+#[inline(never)]
+pub(super) unsafe fn any(words: Words, block: bool, call: &Call) -> usize {
+    let mut found = usize::MAX;
+    // SAFETY: the caller vouches for the lists.
+    unsafe { words.watch(Goal::Any, block, &mut |index| found = index, call) };
+    found
+}
+
+#[inline(never)]
+pub(super) unsafe fn some(words: Words, indices: *mut usize, block: bool, call: &Call) -> usize {
+    let mut found = 0;
+    // SAFETY: the caller vouches for the lists, and `indices` has room for every word.
+    unsafe {
+        let report = &mut |index| {
+            address::answer(call, indices.wrapping_add(found), index);
+            found += 1;
+        };
+        words.watch(Goal::Some, block, report, call);
+    }
+    found
+}
