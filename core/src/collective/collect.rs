@@ -1,7 +1,10 @@
 //! Every member's data to all, joined in the members' order.
 
+use super::round::Small;
 use super::{AllGather, Call, Collective, Element, Exchange, Round};
 use crate::memory::{Local, Pattern};
+use crate::scalar::{Operator, Scalar};
+use crate::sync::PAYLOAD;
 use crate::team::{Spread, Team};
 
 impl Team {
@@ -72,10 +75,26 @@ impl Round<'_> {
         })
     }
 
+    /// [`Self::join`] for a post's worth in all: each member fills in its part, and the rest is zero.
+    unsafe fn join_in_one_step(&self, dest: Local, source: Local, len: &dyn Fn(usize) -> usize) {
+        let (me, mut all) = (self.team.my_pe(), Small::zeroed());
+        let [start, total] = [me, self.team.n_pes()].map(|ranks| (0..ranks).map(len).sum());
+        let all = Local::private(all.as_mut_ptr());
+        // SAFETY: the caller vouches for the buffers, and for the total.
+        unsafe {
+            self.node().copy(all.skip(start), source, len(me));
+            self.combine(dest, all, total, 1, Scalar::unsigned(1).kernel(Operator::Or));
+        }
+    }
+
     /// `len` gives each member's bytes, alike on all.
     unsafe fn join(&self, dest: Local, source: Local, len: &dyn Fn(usize) -> usize) {
         let team = self.team;
         if team.spread.is_some() {
+            if (0..team.n_pes()).map(len).fold(0, usize::saturating_add) <= PAYLOAD {
+                // SAFETY: the caller vouches for the buffers.
+                return unsafe { self.join_in_one_step(dest, source, len) };
+            }
             self.barrier();
         }
         let lens = || team.neighbours.iter().map(|member| len(member.rank));

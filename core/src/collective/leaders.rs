@@ -68,7 +68,7 @@ impl Round<'_> {
 
 pub(super) struct Leaders<'a> {
     round: &'a Round<'a>,
-    pes: &'a [usize],
+    pub(super) pes: &'a [usize],
     pub(super) me: usize,
 }
 

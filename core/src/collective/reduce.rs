@@ -73,7 +73,13 @@ impl Reduction {
 
     /// Folds `count` elements, a tile's worth at most, at `offset` in each of `inputs` into `out`,
     /// which may be one of them.
-    unsafe fn fold(&self, out: *mut u8, inputs: &[*mut u8], offset: usize, count: usize) {
+    pub(super) unsafe fn fold(
+        &self,
+        out: *mut u8,
+        inputs: &[*mut u8],
+        offset: usize,
+        count: usize,
+    ) {
         let mut tile = Tile::new();
         // SAFETY: the caller vouches for the buffers. Only the last step writes `out`.
         unsafe {
