@@ -1,0 +1,117 @@
+//! Collectives against naive loops, on counts of nodes that are no power of two and on teams that
+//! cut across them. The lengths reach each algorithm: in a post, doubling, halving, and in chunks.
+
+use symheap::{Team, World};
+
+use crate::{Case, Outcome, case, numbers};
+
+const LAYOUTS: [&str; 5] =
+    ["2+2", "2+1+2", "--round-robin 2+2+1", "1+1+1+1+1", "--round-robin 1+2+1+1+1+1"];
+
+pub(crate) const CASES: &[Case] = &[
+    case!(Pe(agree_with_naive_loops) on LAYOUTS),
+    case!(Pe(floating_sums_are_the_same_everywhere) on ["2+1+2", "1+1+1+1+1"]),
+    case!(Pe(teams_come_and_go_on_several_threads) on ["--round-robin 2+2"]),
+];
+
+const LENGTHS: [usize; 7] = [0, 1, 9, 63, 1001, 9001, 140_001];
+
+fn agree_with_naive_loops(world: &World) -> Outcome {
+    let (me, n) = (world.my_pe(), world.n_pes());
+    let reversed = world.split_strided(n - 1, -1, n)?.unwrap();
+    let alternate = world.split(Some(me % 2), 0)?.unwrap();
+    for (team, lengths) in [(world.team(), 7), (reversed, 6), (alternate, 6)] {
+        for len in LENGTHS.into_iter().take(lengths) {
+            folds(&team, len)?;
+            moves(&team, len);
+        }
+    }
+    Ok(())
+}
+
+fn sum_of(members: std::ops::Range<usize>, len: usize) -> Vec<u64> {
+    members.fold(vec![0; len], |sum, pe| {
+        sum.iter().zip(numbers(pe, len)).map(|(sum, number)| sum + number).collect()
+    })
+}
+
+fn folds(team: &Team, len: usize) -> Outcome {
+    let (me, n) = (team.my_pe(), team.n_pes());
+    let (mine, mut result) = (numbers(me, len), vec![1; len]);
+    let (total, before) = (sum_of(0..n, len), sum_of(0..me, len));
+    team.sum_reduce(&mut result, &mine);
+    assert!(result == total, "sum of {len}");
+    team.sum_inscan(&mut result, &mine);
+    assert!(result == sum_of(0..me + 1, len), "inclusive scan of {len}");
+    team.sum_exscan(&mut result, &mine);
+    assert!(result == before, "exclusive scan of {len}");
+    let part = len / n;
+    team.sum_reduce_scatter(&mut result[..part], &mine[..part * n]);
+    assert!(result[..part] == total[me * part..][..part], "scattered sum of {len}");
+
+    let symmetric = team.alloc_uneven_from(&mine)?;
+    team.sum_reduce_in_place(symmetric.view());
+    assert!(symmetric.to_vec() == total, "sum of {len} in place");
+    symmetric.view().write(&mine);
+    team.sum_exscan_in_place(symmetric.view());
+    assert!(symmetric.to_vec() == before, "exclusive scan of {len} in place");
+    Ok(())
+}
+
+fn moves(team: &Team, len: usize) {
+    let (me, n) = (team.my_pe(), team.n_pes());
+    let (mine, mut result) = (numbers(me, len), vec![1; len]);
+    for root in 0..n {
+        team.broadcast(&mut result, &mine, root);
+        assert!(result == numbers(root, len), "broadcast of {len} from {root}");
+    }
+
+    let part = len / n;
+    team.fcollect(&mut result[..part * n], &mine[..part]);
+    let joined = (0..n).flat_map(|pe| numbers(pe, part));
+    assert!(joined.eq(result[..part * n].iter().copied()), "fcollect of {part}");
+    let share = |pe: usize| part * (pe % 3);
+    let joined = (0..n).flat_map(|pe| numbers(pe, share(pe)));
+    assert!(joined.eq(team.collect_vec(&numbers(me, share(me)))), "collect of {part}");
+
+    team.alltoall(&mut result[..part * n], &mine[..part * n]);
+    let parts = (0..n).flat_map(|pe| numbers(pe, (me + 1) * part).split_off(me * part));
+    assert!(parts.eq(result[..part * n].iter().copied()), "alltoall of {part}");
+    let letter = |from: usize, to: usize| numbers(from * n + to, share(from + to));
+    let counts: Vec<_> = (0..n).map(|to| share(me + to)).collect();
+    let letters: Vec<_> = (0..n).flat_map(|to| letter(me, to)).collect();
+    let expected = (0..n).flat_map(|from| letter(from, me));
+    assert!(expected.eq(team.alltoallv_vec(&letters, &counts)), "alltoallv of {part}");
+}
+
+fn floating_sums_are_the_same_everywhere(world: &World) -> Outcome {
+    for len in LENGTHS {
+        let sum = || {
+            let numbers = numbers(world.my_pe(), len).into_iter();
+            let mut sums: Vec<_> = numbers.map(|number| 1.0 / (number as f64 - 0.3)).collect();
+            world.sum_reduce_in_place(&mut sums);
+            sums.iter().fold(0_u64, |digest, sum| digest.rotate_left(5) ^ sum.to_bits())
+        };
+        let digest = sum();
+        assert!(world.fcollect_value(sum()).iter().all(|&other| other == digest), "{len}");
+    }
+    Ok(())
+}
+
+fn teams_come_and_go_on_several_threads(world: &World) -> Outcome {
+    let parents = [world.split(Some(0), 0)?.unwrap(), world.split(Some(0), 0)?.unwrap()];
+    std::thread::scope(|threads| {
+        for (thread, parent) in parents.iter().enumerate() {
+            threads.spawn(move || {
+                for round in 0..50 {
+                    let key = (parent.my_pe() * round % 5) as isize;
+                    let team = parent.split(Some(0), key).unwrap().unwrap();
+                    let block = team.alloc_uneven_from(&[thread + round]).unwrap();
+                    let next = team.g(block.at(0), (team.my_pe() + 1) % team.n_pes());
+                    assert_eq!(team.sum_reduce_value(next), team.n_pes() * (thread + round));
+                }
+            });
+        }
+    });
+    Ok(())
+}

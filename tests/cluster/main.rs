@@ -1,0 +1,108 @@
+//! Jobs on simulated nodes. Each case is a program that this binary runs as, under `simulate-nodes`.
+
+mod collectives;
+mod failures;
+mod one_sided;
+mod start_up;
+mod traffic;
+
+use std::process::{Command, ExitCode, Stdio};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use symheap::mpi::rsmpi;
+use symheap::{Failure, World};
+
+/// Names the case that this process is a PE of.
+const CASE: &str = "CLUSTER_CASE";
+
+type Outcome = Result<(), Failure>;
+
+enum Program {
+    /// It runs inside a job.
+    Pe(fn(&World) -> Outcome),
+    /// It starts its jobs itself.
+    Process(fn() -> Outcome),
+}
+
+struct Case {
+    name: &'static str,
+    program: Program,
+    /// Arguments for `simulate-nodes`.
+    layouts: &'static [&'static str],
+    environment: &'static [(&'static str, &'static str)],
+    succeeds: bool,
+    /// Parts of symheap's one message, or none if there must be no message.
+    says: &'static [&'static str],
+}
+
+/// A [`Case`] that succeeds in silence, unless the fields that follow say otherwise.
+macro_rules! case {
+    ($kind:ident($program:ident) on $layouts:expr $(, $field:ident: $value:expr)* $(,)?) => {{
+        let name = concat!(module_path!(), "::", stringify!($program));
+        let (program, layouts) = (crate::Program::$kind($program), &$layouts);
+        let usual = crate::Case { name, program, layouts, environment: &[], succeeds: true, says: &[] };
+        crate::Case { $($field: $value,)* ..usual }
+    }};
+}
+use case;
+
+impl Case {
+    fn run_as_pe(&self) -> Outcome {
+        match self.program {
+            Program::Pe(program) => Ok(symheap::run(program)?),
+            Program::Process(program) => program(),
+        }
+    }
+
+    fn launch(&self, layout: &str) -> Result<(), Failed> {
+        let is_mpich = rsmpi::environment::library_version()?.contains("MPICH");
+        let output = Command::new("timeout")
+            .args(["-k", "5", "120", concat!(env!("CARGO_MANIFEST_DIR"), "/simulate-nodes")])
+            .args(is_mpich.then_some("--mpich"))
+            .args(layout.split(' '))
+            .arg(std::env::current_exe()?)
+            .env(CASE, self.name)
+            .envs(self.environment.iter().copied())
+            .stdin(Stdio::null())
+            .output()?;
+        let (status, errors) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let messages = errors.matches("symheap: ").count();
+        let complaint = if matches!(status.code(), Some(124) | None) {
+            "it did not end".into()
+        } else if status.success() != self.succeeds {
+            format!("it ended with {status}")
+        } else if messages != usize::from(!self.says.is_empty()) {
+            format!("it printed {messages} messages")
+        } else if let Some(missing) = self.says.iter().find(|part| !errors.contains(**part)) {
+            format!("it did not say {missing:?}")
+        } else {
+            return Ok(());
+        };
+        Err(format!("{complaint}:\n{}{errors}", String::from_utf8_lossy(&output.stdout)).into())
+    }
+}
+
+fn main() -> ExitCode {
+    let cases =
+        [one_sided::CASES, traffic::CASES, collectives::CASES, start_up::CASES, failures::CASES];
+    let mut cases = cases.into_iter().flatten();
+    if let Ok(name) = std::env::var(CASE) {
+        let outcome = cases.find(|case| case.name == name).expect("a case").run_as_pe();
+        outcome.unwrap_or_else(|failure| panic!("{failure:?}"));
+        return ExitCode::SUCCESS;
+    }
+    let trials = cases.flat_map(|case| {
+        let name = case.name.trim_start_matches("cluster::");
+        let trial = move |layout| Trial::test(format!("{name} {layout}"), move || case.launch(layout));
+        case.layouts.iter().copied().map(trial)
+    });
+    // Each job has more processes than most machines have cores.
+    let arguments = Arguments::from_args();
+    let arguments = Arguments { test_threads: arguments.test_threads.or(Some(1)), ..arguments };
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
+
+/// Numbers that differ by `seed` and position, and whose sums do not overflow.
+fn numbers(seed: usize, len: usize) -> Vec<u64> {
+    (0..len).map(|i| ((i + 1) * (2 * seed + 7919) % 1_000_003) as u64).collect()
+}

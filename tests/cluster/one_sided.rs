@@ -1,0 +1,245 @@
+//! One-sided operations keep their meaning between nodes.
+
+use std::time::Duration;
+
+use symheap::mpi::rsmpi::topology::SimpleCommunicator;
+use symheap::mpi::rsmpi::traits::{Communicator, Destination, Source};
+use symheap::{Cmp, Signal, Strided, World};
+
+use crate::traffic::Stopped;
+use crate::{Case, Outcome, case, numbers};
+
+pub(crate) const CASES: &[Case] = &[
+    case!(Pe(complete_while_the_target_is_elsewhere) on ["1+1"]),
+    case!(Pe(puts_arrive_though_the_origin_calls_no_more) on ["1+1"]),
+    case!(Pe(updates_from_near_and_far_lose_nothing) on ["2+2", "--round-robin 1+3"]),
+    case!(Pe(signals_never_overtake_their_data) on ["1+1", "--round-robin 2+2"]),
+    case!(Pe(small_puts_never_overtake_large_ones) on ["1+1"]),
+    case!(Pe(contexts_complete_independently) on ["1+1+1"]),
+    case!(Pe(a_dropped_context_completes_at_the_barrier) on ["1+1"]),
+    case!(Pe(patterns_larger_than_a_packet) on ["1+1"]),
+    case!(Pe(transfers_past_2_gib) on ["1+1"], environment: &[("SYMHEAP_HEAP_SIZE", "3G")]),
+    case!(Pe(a_lock_excludes_across_nodes) on ["2+2", "1+1+1"]),
+];
+
+/// Lengths in words that go in one packet, in several, and as bulk data.
+const LENGTHS: [usize; 5] = [1, 500, 8100, 30_000, 300_001];
+
+fn complete_while_the_target_is_elsewhere(world: &World) -> Outcome {
+    let (data, flag) = (world.alloc_from(&numbers(1, 100_000))?, world.alloc::<u64>(1)?);
+    let other = SimpleCommunicator::world();
+    let other = other.process_at_rank(1 - world.my_pe() as i32);
+    for (round, doing) in (0..).zip(["computing", "sleeping", "in MPI"]) {
+        world.barrier_all();
+        if world.my_pe() == 0 {
+            std::thread::sleep(Duration::from_millis(20));
+            let mut copy = vec![0; data.len()];
+            world.get(&mut copy, &data, 1);
+            assert!(copy == numbers(1, data.len()), "{doing}");
+            assert_eq!(world.atomic_fetch_add(flag.at(0), 1, 1), round, "{doing}");
+        }
+        match (world.my_pe(), doing) {
+            (0, "in MPI") => other.send(&0_u8),
+            (_, "in MPI") => _ = other.receive::<u8>(),
+            (0, _) => {}
+            _ => {
+                while flag.at(0).read() == round {
+                    if doing == "sleeping" {
+                        std::thread::sleep(Duration::from_millis(50));
+                    }
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn puts_arrive_though_the_origin_calls_no_more(world: &World) -> Outcome {
+    let (words, done) = (world.alloc::<u64>(50)?, world.alloc::<u64>(1)?);
+    for burst in [1, 3, 50] {
+        if world.my_pe() == 0 {
+            (0..burst).for_each(|i| world.p(words.at(i), burst as u64, 1));
+            while done.at(0).read() != burst as u64 {
+                std::thread::yield_now();
+            }
+        } else {
+            world.wait_until_all(words.slice(..burst), None, Cmp::Eq, burst as u64);
+            world.p(done.at(0), burst as u64, 0);
+        }
+    }
+    Ok(())
+}
+
+fn updates_from_near_and_far_lose_nothing(world: &World) -> Outcome {
+    const ROUNDS: u64 = 300;
+    let (word, sums) = (world.alloc::<u64>(1)?, world.alloc::<f64>(9000)?);
+    let ones = vec![1.0; sums.len()];
+    std::thread::scope(|threads| {
+        for ctx in [world.ctx(), world.ctx()] {
+            let (word, sums, ones) = (&word, &sums, &ones);
+            threads.spawn(move || {
+                for round in 0..ROUNDS {
+                    (0..99).for_each(|_| ctx.atomic_inc(word.at(0), 0));
+                    ctx.atomic_fetch_inc(word.at(0), 0);
+                    if round % 10 == 0 {
+                        ctx.accumulate(sums, ones, 2.0, 0);
+                    }
+                }
+            });
+        }
+    });
+    world.barrier_all();
+    let threads = 2 * world.n_pes() as u64;
+    assert_eq!(world.g(word.at(0), 0), threads * ROUNDS * 100);
+    let expected = (threads * ROUNDS / 10 * 2) as f64;
+    assert!(world.my_pe() != 0 || sums.to_vec().iter().all(|&sum| sum == expected));
+    Ok(())
+}
+
+fn signals_never_overtake_their_data(world: &World) -> Outcome {
+    let (me, n) = (world.my_pe(), world.n_pes());
+    let (data, flag) = (world.alloc::<u64>(LENGTHS[4])?, world.alloc::<u64>(1)?);
+    for (round, len) in (1..=15).zip(LENGTHS.into_iter().cycle()) {
+        let (mine, dest, next) = (numbers(me + round, len), data.slice(..len), (me + 1) % n);
+        world.scope(|scope| {
+            match round % 3 {
+                0 => scope.put_signal(dest, &mine, flag.at(0), Signal::Add(1), next),
+                1 => scope.put_signal_nbi(dest, &mine, flag.at(0), Signal::Add(1), next),
+                _ => {
+                    scope.put_nbi(dest, &mine, next);
+                    scope.fence();
+                    scope.p(flag.at(0), round as u64, next);
+                }
+            }
+            scope.wait_until(flag.at(0), Cmp::Eq, round as u64);
+            assert_eq!(dest.at(len - 1).read(), numbers((me + n - 1) % n + round, len)[len - 1]);
+            assert!(dest.to_vec() == numbers((me + n - 1) % n + round, len));
+        });
+        world.barrier_all();
+    }
+    Ok(())
+}
+
+fn small_puts_never_overtake_large_ones(world: &World) -> Outcome {
+    let (len, other) = (LENGTHS[4], 1 - world.my_pe());
+    let data = world.alloc::<u64>(len)?;
+    let (first, mut second, mut seen) = (numbers(1, len), numbers(2, len), vec![0; len]);
+    world.scope(|scope| {
+        for large in [&first, &second] {
+            scope.put_nbi(&data, large, other);
+            scope.fence();
+        }
+        scope.p(data.at(len - 1), 7, other);
+        scope.fence();
+        scope.get_nbi(&mut seen, &data, other);
+    });
+    second[len - 1] = 7;
+    assert!(seen == second);
+    Ok(())
+}
+
+/// PE 2 cannot answer, so only operations that do not wait for it get as far as to wake it.
+fn contexts_complete_independently(world: &World) -> Outcome {
+    let (data, mut copy) = (world.alloc_from(&numbers(3, LENGTHS[4]))?, vec![0; LENGTHS[4]]);
+    let (words, mut old) = (world.alloc_from(&[5_u64; 2])?, 0);
+    if let Some(stopped) = Stopped::by_pe_0(world, 2) {
+        let (blocked, free) = (world.ctx(), world.ctx());
+        blocked.scope(|blocked| {
+            blocked.get_nbi(&mut copy, &data, 2);
+            blocked.atomic_fetch_add_nbi(&mut old, words.at(0), 1, 2);
+            blocked.p(words.at(1), 9, 1);
+            blocked.quiet_pe(1);
+            free.atomic_inc(words.at(1), 1);
+            free.quiet();
+            assert_eq!(free.g(words.at(1), 1), 10);
+            drop(stopped);
+        });
+        assert!(copy == numbers(3, LENGTHS[4]) && old == 5);
+    }
+    Ok(())
+}
+
+fn a_dropped_context_completes_at_the_barrier(world: &World) -> Outcome {
+    let (me, len) = (world.my_pe(), LENGTHS[4]);
+    let (source, dest) = (world.alloc_from(&numbers(me, len))?, world.alloc::<u64>(2 * len)?);
+    world.ctx().get_nbi(dest.slice(..len), &source, 1 - me);
+    world.ctx().put_nbi(dest.slice(len..), source.view(), 1 - me);
+    world.barrier_all();
+    assert!(dest.to_vec() == numbers(1 - me, len).repeat(2));
+    Ok(())
+}
+
+fn patterns_larger_than_a_packet(world: &World) -> Outcome {
+    const LEN: usize = 400_000;
+    let (other, data) = (1 - world.my_pe(), world.alloc::<u64>(LEN)?);
+    // Both PEs do the same, so each one's own part shows what it has done to the other's.
+    let mut model = vec![0; LEN];
+    let shapes: [([usize; 3], [usize; 3]); 4] = [
+        ([1, 1, 40_000], [0, 0, 7]),
+        ([30, 40, 25], [9000, 200, 3]),
+        ([2, 3, 9000], [150_000, 10_000, 1]),
+        ([1, 3, 70_000], [0, 100_000, 1]),
+    ];
+    for (seed, (shape, remote)) in shapes.into_iter().enumerate() {
+        let local = [shape[1] * (shape[2] + 1), shape[2] + 1, 1];
+        let source = numbers(seed, shape[0] * local[0]);
+        let (mut back, mut expected) = (vec![0; source.len()], vec![0; source.len()]);
+        for n in 0..shape.iter().product() {
+            let index = [n / shape[2] / shape[1], n / shape[2] % shape[1], n % shape[2]];
+            let at = |strides: [usize; 3]| (0..3).map(|i| index[i] * strides[i]).sum::<usize>();
+            model[at(remote)] = 4 * source[at(local)];
+            expected[at(local)] = model[at(remote)];
+        }
+        let source = Strided::new(&source, &shape, &local);
+        world.put_strided(&data, &remote, source, other);
+        world.fence();
+        world.accumulate_strided(&data, &remote, source, 3, other);
+        world.quiet();
+        world.get_strided(Strided::new(&mut back, &shape, &local), &data, &remote, other);
+        world.barrier_all();
+        assert!(back == expected && data.to_vec() == model, "{shape:?}");
+        world.barrier_all();
+    }
+
+    let indices: Vec<_> = (0..50_000).map(|i| i * 7919 % LEN).collect();
+    let (source, mut back) = (numbers(9, indices.len()), vec![0; indices.len()]);
+    world.scatter(&data, &indices, &source, other);
+    world.fence();
+    world.accumulate_indexed(&data, &indices, &source, 1, other);
+    world.quiet();
+    world.gather(&mut back, &data, &indices, other);
+    world.barrier_all();
+    indices.iter().zip(&source).for_each(|(&index, value)| model[index] = 2 * value);
+    assert!(back.iter().zip(&source).all(|(back, value)| *back == 2 * value));
+    assert!(data.to_vec() == model);
+    Ok(())
+}
+
+fn transfers_past_2_gib(world: &World) -> Outcome {
+    const LEN: usize = (1 << 28) + 1001;
+    let data = world.alloc::<u64>(LEN)?;
+    let marks = || (0..LEN).rev().step_by(100_003);
+    if world.my_pe() == 0 {
+        let mut buffer = vec![0; LEN];
+        marks().for_each(|i| buffer[i] = i as u64);
+        world.put(&data, &buffer, 1);
+        world.quiet();
+        marks().for_each(|i| buffer[i] = 0);
+        world.get(&mut buffer, &data, 1);
+        assert!(marks().all(|i| buffer[i] == i as u64));
+    }
+    world.barrier_all();
+    assert!(world.my_pe() == 0 || marks().all(|i| data.at(i).read() == i as u64));
+    Ok(())
+}
+
+fn a_lock_excludes_across_nodes(world: &World) -> Outcome {
+    let (lock, total, last) = (world.alloc_lock()?, world.alloc::<u64>(1)?, world.n_pes() - 1);
+    for _ in 0..100 {
+        let _held = lock.lock();
+        world.p(total.at(0), world.g(total.at(0), last) + 1, last);
+    }
+    world.barrier_all();
+    assert_eq!(world.g(total.at(0), last), 100 * world.n_pes() as u64);
+    Ok(())
+}

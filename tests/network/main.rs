@@ -1,0 +1,244 @@
+//! Times symheap between two nodes beside plain MPI on the same link. It needs one PE on each.
+//!
+//! Each figure is the median of rounds in which MPI and symheap take turns. Arguments pick the
+//! lines whose names contain them.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use rustix::time::{ClockId, clock_gettime};
+use symheap::mpi::rsmpi::collective::SystemOperation;
+use symheap::mpi::rsmpi::topology::SimpleCommunicator;
+use symheap::mpi::rsmpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use symheap::{Cmp, Signal, Sym, World};
+
+const ROUNDS: usize = 15;
+const TABLE: usize = 1 << 21;
+
+/// What PE 1 does while PE 0 works on its memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    Waits,
+    Sleeps,
+    Computes,
+}
+
+struct Bench<'a> {
+    world: &'a World,
+    mpi: SimpleCommunicator,
+    table: Sym<u64>,
+    /// Counts the rounds that PE 0 has ended.
+    ended: Sym<u64>,
+    filters: Vec<String>,
+}
+
+fn main() -> symheap::Result<()> {
+    symheap::run(|world| {
+        if (world.n_pes(), world.node().n_pes()) != (2, 1) {
+            Err("this benchmark needs two nodes with one PE each: see docs/clusters.md")?;
+        }
+        let filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+        let (mpi, table, ended) = (SimpleCommunicator::world(), world.alloc(TABLE)?, world.alloc(1)?);
+        let bench = Bench { world, mpi, table, ended, filters };
+        bench.print(format_args!("{:44}{:>12}{:>12}{:>10}", "us each", "MPI", "symheap", "ratio"));
+        bench.latencies();
+        bench.bandwidths();
+        bench.rates();
+        bench.collectives();
+        bench.idle_cost();
+        Ok(())
+    })
+}
+
+impl Bench<'_> {
+    fn latencies(&self) {
+        let (world, word) = (self.world, self.table.at(0));
+        let round_trips = (500, &mut |count| (0..count).for_each(|_| self.round_trip()));
+        let operations: [(&str, Target, &dyn Fn()); 5] = [
+            ("get", Target::Waits, &|| _ = world.g(word, 1)),
+            ("fetch-add", Target::Waits, &|| _ = world.atomic_fetch_inc(word, 1)),
+            ("get, target sleeps", Target::Sleeps, &|| _ = world.g(word, 1)),
+            ("get, target computes", Target::Computes, &|| _ = world.g(word, 1)),
+            ("put and quiet", Target::Waits, &|| {
+                world.p(word, 1, 1);
+                world.quiet();
+            }),
+        ];
+        for (name, target, operation) in operations {
+            let ours = &mut |count| self.on_pe_0(target, || (0..count).for_each(|_| operation()));
+            self.compare(&format!("8 B {name} / round trip"), (500, round_trips.1), (500, ours));
+        }
+
+        let (flag, other, mut turn) = (self.table.at(1), 1 - world.my_pe(), 0);
+        let ours = &mut |count| {
+            for _ in 0..count {
+                turn += 1;
+                world.wait_until(flag, Cmp::Ge, turn - other as u64);
+                world.put_signal(word, &[turn], flag, Signal::Set(turn), other);
+            }
+        };
+        self.compare("8 B put-signal both ways / round trip", (500, round_trips.1), (500, ours));
+
+        for (name, target) in [("sleeps", Target::Sleeps), ("computes", Target::Computes)] {
+            let name = format!("8 B get after a pause, target {name}");
+            if self.is_picked(&name) {
+                let mut times = Vec::new();
+                let lone_get = |pause| {
+                    std::thread::sleep(Duration::from_micros(20_000 + 37 * pause));
+                    time(|| _ = world.g(word, 1))
+                };
+                self.on_pe_0(target, || times.extend((0..31).map(lone_get)));
+                self.print(format_args!("{name:56}{:12.3}", median(times)));
+            }
+        }
+    }
+
+    fn bandwidths(&self) {
+        let world = self.world;
+        let shapes = [
+            ("16 KiB put", 16 << 10, Target::Waits),
+            ("1 MiB put", 1 << 20, Target::Waits),
+            ("1 MiB put, target sleeps", 1 << 20, Target::Sleeps),
+            ("1 MiB put, target computes", 1 << 20, Target::Computes),
+            ("1 MiB get", 1 << 20, Target::Waits),
+            ("1 MiB put of 64 B rows", 1 << 20, Target::Waits),
+            ("16 MiB put", 16 << 20, Target::Waits),
+        ];
+        for (name, bytes, target) in shapes {
+            let (len, count) = (bytes / 8, (48 << 20) / bytes);
+            let (mut theirs, mut ours) = (vec![1_u64; len], vec![1_u64; len]);
+            let mut transfer = || match name {
+                _ if name.contains("get") => world.get(&mut ours, self.table.slice(..len), 1),
+                _ if name.contains("rows") => world.ibput(&self.table, &ours, 16, 8, 8, len / 8, 1),
+                _ => world.put(self.table.slice(..len), &ours, 1),
+            };
+            self.compare(
+                &format!("{name} / send"),
+                (count, &mut |count| self.stream(&mut theirs, count)),
+                (count, &mut |count| self.on_pe_0(target, || (0..count).for_each(|_| transfer()))),
+            );
+        }
+    }
+
+    fn rates(&self) {
+        let mut random = 1_u64;
+        let mut update = || {
+            random = random.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+            self.world.atomic_xor(self.table.at(2 + (random >> 44) as usize), random, 1);
+        };
+        self.compare(
+            "random update / send",
+            (3000, &mut |count| self.stream(&mut [0; 2], count)),
+            (300_000, &mut |count| self.on_pe_0(Target::Waits, || (0..count).for_each(|_| update()))),
+        );
+    }
+
+    fn collectives(&self) {
+        self.compare(
+            "barrier / MPI_Barrier",
+            (500, &mut |count| (0..count).for_each(|_| self.mpi.barrier())),
+            (500, &mut |count| (0..count).for_each(|_| self.world.barrier_all())),
+        );
+        for (name, len, count) in [("8 B", 1, 500), ("64 KiB", 8 << 10, 200), ("8 MiB", 1 << 20, 4)] {
+            let (source, mut theirs, mut ours) = (vec![1.0; len], vec![0.0; len], vec![0.0; len]);
+            let mut all_reduce =
+                || self.mpi.all_reduce_into(&source[..], &mut theirs[..], SystemOperation::sum());
+            let mut reduce = || self.world.sum_reduce::<f64>(&mut ours, &source);
+            self.compare(
+                &format!("{name} sum / MPI_Allreduce"),
+                (count, &mut |count| (0..count).for_each(|_| all_reduce())),
+                (count, &mut |count| (0..count).for_each(|_| reduce())),
+            );
+        }
+    }
+
+    fn idle_cost(&self) {
+        let name = "idle progress thread, % of a core";
+        if self.is_picked(name) {
+            let used = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap();
+            self.world.barrier_all();
+            let before = used();
+            std::thread::sleep(Duration::from_secs(2));
+            self.print(format_args!("{name:56}{:12.3}", (used() - before).as_secs_f64() * 50.0));
+        }
+    }
+
+    fn round_trip(&self) {
+        let (other, mut word) = (self.mpi.process_at_rank(1 - self.mpi.rank()), 0_u64);
+        if self.mpi.rank() == 0 {
+            other.send(&word);
+            other.receive_into(&mut word);
+        } else {
+            other.receive_into(&mut word);
+            other.send(&word);
+        }
+    }
+
+    /// Sends `buffer` to PE 1 `count` times, and learns that the last has arrived.
+    fn stream(&self, buffer: &mut [u64], count: usize) {
+        let other = self.mpi.process_at_rank(1 - self.mpi.rank());
+        for _ in 0..count {
+            if self.mpi.rank() == 0 { other.send(buffer) } else { _ = other.receive_into(buffer) }
+        }
+        self.round_trip();
+    }
+
+    /// Runs `work` on PE 0 and completes it, while PE 1 behaves as `target` says.
+    fn on_pe_0(&self, target: Target, work: impl FnOnce()) {
+        let (world, ended) = (self.world, self.ended.at(0));
+        if world.my_pe() == 0 {
+            work();
+            world.signal_set(ended, 1, 1);
+            return world.quiet();
+        }
+        while ended.read() == 0 {
+            match target {
+                Target::Waits => _ = world.wait_until(ended, Cmp::Eq, 1),
+                Target::Sleeps => std::thread::sleep(Duration::from_millis(10)),
+                Target::Computes => _ = black_box((0..black_box(100_u64)).sum::<u64>()),
+            }
+        }
+        ended.write(0);
+    }
+
+    fn compare(&self, name: &str, theirs: Repeated, ours: Repeated) {
+        if !self.is_picked(name) {
+            return;
+        }
+        let (mut sides, mut times) = ([theirs, ours].map(|(n, run)| (n, run as _)), [vec![], vec![]]);
+        for _ in 0..ROUNDS {
+            for (side, times) in sides.iter_mut().zip(&mut times) {
+                let (count, run): &mut Repeated = side;
+                self.world.barrier_all();
+                times.push(time(|| run(*count)) / *count as f64);
+            }
+        }
+        let [theirs, ours] = times.map(median);
+        self.print(format_args!("{name:44}{theirs:12.3}{ours:12.3}{:10.3}", ours / theirs));
+    }
+
+    fn is_picked(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
+    }
+
+    fn print(&self, line: std::fmt::Arguments) {
+        if self.world.my_pe() == 0 {
+            println!("{line}");
+        }
+    }
+}
+
+/// How often to do something in a round, and what does it that often.
+type Repeated<'a> = (usize, &'a mut dyn FnMut(usize));
+
+/// In microseconds.
+fn time(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64() * 1e6
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    times.get(times.len() / 2).copied().unwrap_or_default()
+}
