@@ -176,7 +176,7 @@ fn check_threading(nodes: usize) -> Result<()> {
     }
     let message = format!(
         "this job spans {nodes} nodes, which needs MPI_THREAD_MULTIPLE, but MPI was started with \
-         less: ask MPI_Init_thread for it or, with a plain MPI_Init, set OMPI_MPI_THREAD_LEVEL=3 \
+         less: ask MPI_Init_thread for it or, in C or with a plain MPI_Init, set OMPI_MPI_THREAD_LEVEL=3 \
          (Open MPI) or MPIR_CVAR_DEFAULT_THREAD_LEVEL=MPI_THREAD_MULTIPLE (MPICH)"
     );
     Err(Error::new(ErrorKind::Launch, message))

@@ -9,5 +9,7 @@ mod address;
 mod armci;
 mod communicator;
 mod failure;
+#[cfg(feature = "mpi")]
+mod mpi_threads;
 mod runtime;
 mod shmem;
