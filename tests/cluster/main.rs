@@ -66,7 +66,9 @@ impl Case {
             .stdin(Stdio::null())
             .output()?;
         let (status, errors) = (output.status, String::from_utf8_lossy(&output.stderr));
-        let messages = errors.matches("symheap: ").count();
+        // A panic's report has a second part, for when nobody has caught it.
+        let messages =
+            errors.matches("symheap: ").count() - errors.matches("so the job ends").count();
         let complaint = if matches!(status.code(), Some(124) | None) {
             "it did not end".into()
         } else if status.success() != self.succeeds {
@@ -93,7 +95,8 @@ fn main() -> ExitCode {
     }
     let trials = cases.flat_map(|case| {
         let name = case.name.trim_start_matches("cluster::");
-        let trial = move |layout| Trial::test(format!("{name} {layout}"), move || case.launch(layout));
+        let trial =
+            move |layout| Trial::test(format!("{name} {layout}"), move || case.launch(layout));
         case.layouts.iter().copied().map(trial)
     });
     // Each job has more processes than most machines have cores.

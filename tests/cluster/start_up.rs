@@ -73,7 +73,10 @@ fn unequal_pes_are_refused() -> Outcome {
 
     let options = Options { spec: rank as u64, ..Options::default() };
     let error = symheap_core::job::start(&options).err().unwrap();
-    assert_eq!(error.to_string(), "PEs 0 and 1 have different builds of symheap, or different specs");
+    assert_eq!(
+        error.to_string(),
+        "PEs 0 and 1 have different builds of symheap, or different specs"
+    );
     Ok(symheap::run(pass_round)?)
 }
 

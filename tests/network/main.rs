@@ -38,7 +38,8 @@ fn main() -> symheap::Result<()> {
             Err("this benchmark needs two nodes with one PE each: see docs/clusters.md")?;
         }
         let filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-        let (mpi, table, ended) = (SimpleCommunicator::world(), world.alloc(TABLE)?, world.alloc(1)?);
+        let (mpi, table, ended) =
+            (SimpleCommunicator::world(), world.alloc(TABLE)?, world.alloc(1)?);
         let bench = Bench { world, mpi, table, ended, filters };
         bench.print(format_args!("{:44}{:>12}{:>12}{:>10}", "us each", "MPI", "symheap", "ratio"));
         bench.latencies();
@@ -83,7 +84,7 @@ impl Bench<'_> {
             let name = format!("8 B get after a pause, target {name}");
             if self.is_picked(&name) {
                 let mut times = Vec::new();
-                let lone_get = |pause| {
+                let lone_get = |pause: u64| {
                     std::thread::sleep(Duration::from_micros(20_000 + 37 * pause));
                     time(|| _ = world.g(word, 1))
                 };
@@ -129,7 +130,9 @@ impl Bench<'_> {
         self.compare(
             "random update / send",
             (3000, &mut |count| self.stream(&mut [0; 2], count)),
-            (300_000, &mut |count| self.on_pe_0(Target::Waits, || (0..count).for_each(|_| update()))),
+            (300_000, &mut |count| {
+                self.on_pe_0(Target::Waits, || (0..count).for_each(|_| update()))
+            }),
         );
     }
 
@@ -139,7 +142,8 @@ impl Bench<'_> {
             (500, &mut |count| (0..count).for_each(|_| self.mpi.barrier())),
             (500, &mut |count| (0..count).for_each(|_| self.world.barrier_all())),
         );
-        for (name, len, count) in [("8 B", 1, 500), ("64 KiB", 8 << 10, 200), ("8 MiB", 1 << 20, 4)] {
+        for (name, len, count) in [("8 B", 1, 500), ("64 KiB", 8 << 10, 200), ("8 MiB", 1 << 20, 4)]
+        {
             let (source, mut theirs, mut ours) = (vec![1.0; len], vec![0.0; len], vec![0.0; len]);
             let mut all_reduce =
                 || self.mpi.all_reduce_into(&source[..], &mut theirs[..], SystemOperation::sum());
@@ -201,19 +205,17 @@ impl Bench<'_> {
         ended.write(0);
     }
 
-    fn compare(&self, name: &str, theirs: Repeated, ours: Repeated) {
+    fn compare(&self, name: &str, mut theirs: Repeated, mut ours: Repeated) {
         if !self.is_picked(name) {
             return;
         }
-        let (mut sides, mut times) = ([theirs, ours].map(|(n, run)| (n, run as _)), [vec![], vec![]]);
-        for _ in 0..ROUNDS {
-            for (side, times) in sides.iter_mut().zip(&mut times) {
-                let (count, run): &mut Repeated = side;
-                self.world.barrier_all();
-                times.push(time(|| run(*count)) / *count as f64);
-            }
-        }
-        let [theirs, ours] = times.map(median);
+        let time_each = |(count, run): &mut Repeated| {
+            self.world.barrier_all();
+            time(|| run(*count)) / *count as f64
+        };
+        let times: (Vec<_>, Vec<_>) =
+            (0..ROUNDS).map(|_| (time_each(&mut theirs), time_each(&mut ours))).unzip();
+        let (theirs, ours) = (median(times.0), median(times.1));
         self.print(format_args!("{name:44}{theirs:12.3}{ours:12.3}{:10.3}", ours / theirs));
     }
 

@@ -42,7 +42,10 @@ impl Target {
             return held.push_back(packet.to_vec());
         }
         let mut answer = outbox.blank();
-        match self.apply(node, &outbox.port, from, &packet[1..], &mut answer) {
+        let bulk = self.apply(node, from, &packet[1..], &mut answer);
+        match bulk
+            .and_then(|bulk| bulk.map(|bulk| land(node, &outbox.port, from, bulk)).transpose())
+        {
             Ok(None) => outbox.applied(from, Stamp::decode(packet[0]).content, answer),
             Ok(Some(landing)) => {
                 outbox.recycle(answer);
@@ -90,14 +93,14 @@ impl Target {
         self.messages.entry((from, channel)).or_default().push_back(message);
     }
 
-    fn apply(
+    /// Appends what the records read to `answer`. Gives the bulk data that they announce, if any.
+    pub(super) fn apply(
         &mut self,
         node: &Node,
-        port: &Port,
         from: usize,
         records: &[usize],
         answer: &mut Words,
-    ) -> Result<Option<Landing>> {
+    ) -> Result<Option<(Bulk, usize)>> {
         let mut reader = Reader::new(node.placement.my_pe(), records);
         let mut order = Order { node, on_gpu: false };
         while !reader.is_done() {
@@ -126,7 +129,7 @@ impl Target {
                     }
                 }
                 Record::Message { channel, data } => self.deliver(from, channel, data.to_vec()),
-                Record::Bulk { bulk, len } => return land(node, port, from, bulk, len).map(Some),
+                Record::Bulk { bulk, len } => return Ok(Some((bulk, len))),
             }
         }
         order.before(None);
@@ -154,7 +157,7 @@ impl Order<'_> {
 }
 
 /// Begins the target's end of bulk data.
-fn land(node: &Node, port: &Port, from: usize, bulk: Bulk, len: usize) -> Result<Landing> {
+fn land(node: &Node, port: &Port, from: usize, (bulk, len): (Bulk, usize)) -> Result<Landing> {
     let on_host = |place| match node.resolve(place, len)? {
         Local { ptr, on_device: false, .. } => Ok(ptr),
         _ => Err(Error::new(ErrorKind::Invalid, "a request for device memory is not staged")),

@@ -4,12 +4,15 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 
+use super::target::Target;
 use super::wire::{self, Bulk, Content, Reader, Record, Stamp};
 use super::{FLOOD, Limits, pieces};
+use crate::job::{Board, Node, Placement, exit_now};
 use crate::memory::{
     Action, Atomic, AtomicOp, Completion, Dim, Grid, Local, Pattern, Place, SegmentId, Transfer,
 };
 use crate::scalar::{Kind, Operator, Scalar};
+use crate::sync::Pace;
 
 const START: Place = Place { pe: 3, segment: SegmentId::Arena, offset: 40 };
 
@@ -116,6 +119,37 @@ fn lengths_and_counts_past_32_bits_survive_the_wire() {
     assert_eq!((bulk, len), (Bulk::Get(START), 5 << 30));
     let stamp = Stamp { content: Content::Urgent, applied: 1 << 40 };
     assert_eq!(Stamp::decode(stamp.encode()), stamp);
+}
+
+#[test]
+fn requests_outside_a_segment_are_refused() {
+    let board = Board::map(Board::file(1).unwrap()).unwrap();
+    let node = Node::new(Placement::new(0, [0, 1]), board, Pace::new(1, 1), exit_now);
+    let size = node.region(SegmentId::Board).unwrap().segment.size;
+    let at = |segment, offset| Place { pe: 0, segment, offset };
+    let refusal = |write: &dyn Fn(&mut Vec<usize>)| {
+        let mut words = Vec::new();
+        write(&mut words);
+        Target::default().apply(&node, 1, &words, &mut Vec::new()).unwrap_err().to_string()
+    };
+    let transfer = |place, action, pattern| {
+        refusal(&|words| _ = wire::write_transfer(words, place, action, pattern))
+    };
+
+    assert_eq!(
+        transfer(at(SegmentId::Board, size - 8), Action::Put, Pattern::Run(9)),
+        format!("a request for 9 bytes at {} lies outside the status board of PE 0", size - 8),
+    );
+    let far = Pattern::Indexed { block: 8, indices: &[0, usize::MAX / 4] };
+    assert!(transfer(at(SegmentId::Board, 8), Action::Get, far).contains("lies outside"));
+    let absent = transfer(at(SegmentId::Device, 0), Action::Get, Pattern::Run(1));
+    assert!(absent.ends_with("lies outside the device heap of PE 0"));
+    let atomic = Atomic::new(AtomicOp::Set, Scalar::unsigned(8), 1);
+    assert_eq!(
+        refusal(&|words| wire::write_atomic(words, at(SegmentId::Board, 4), atomic, false)),
+        "a request for an atomic of 8 bytes at 4 is misaligned",
+    );
+    assert_eq!(refusal(&|words| words.push(0)), "a request is garbled");
 }
 
 /// The manual works with these figures.
