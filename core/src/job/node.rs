@@ -99,8 +99,15 @@ impl Node {
     #[inline]
     pub(crate) fn leave_if_ended(&self) {
         if let Some(status) = self.board.verdict() {
-            leave(status);
+            self.follow(status);
         }
+    }
+
+    #[cold]
+    fn follow(&self, status: u8) -> ! {
+        flush();
+        // To `mpirun` a plain exit is a failure, which would stand if it came before the abort.
+        if status == 0 && !self.is_forked() { (self.abort)(status) } else { exit_now(status) }
     }
 }
 

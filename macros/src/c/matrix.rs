@@ -6,7 +6,7 @@ use std::fmt::Write;
 use symheap_spec::{AtomicOperator, Kind, Operand, Primitive, Spec};
 
 use super::element::Element;
-use super::routine::{Parameter, Routine, Scope};
+use super::routine::{Parameter, Routine};
 use super::{headers, rocshmem};
 
 /// The cells for C, and those for C++.
@@ -85,7 +85,7 @@ fn description(routine: &Routine) -> String {
     let has = |name| routine.arguments().contains(&name);
     let mut flags = vec![
         (has("ctx"), "ON_CONTEXT"),
-        (routine.scope == Scope::ActiveSet, "ON_ACTIVE_SET"),
+        (has("PE_start"), "ON_ACTIVE_SET"),
         (routine.returns != "void ", "RETURNS"),
         (has("fetch"), "FETCHES"),
         (has("cmp_values"), "VECTOR"),

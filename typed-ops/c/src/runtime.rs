@@ -79,15 +79,6 @@ impl Runtime {
         drop(unsafe { Box::from_raw(Self::forget()) });
     }
 
-    /// The last finalize, for a process that exits without it. Memory stays mapped, since other
-    /// threads and exit handlers may still use it.
-    pub(crate) fn leave(call: &'static str) {
-        if let Some(runtime) = Self::current().filter(|runtime| !runtime.job().is_abandoned()) {
-            *lock(&USERS) = 0;
-            runtime.world().finish(call);
-        }
-    }
-
     fn forget() -> *mut Self {
         address::close_shortcuts();
         shmem::forget_job();

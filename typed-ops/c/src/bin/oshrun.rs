@@ -70,8 +70,8 @@ fn parse() -> Result<Option<Launch>, lexopt::Error> {
                 let attached = parser.optional_value().map(ValueExt::string).transpose()?;
                 let attached = attached.as_deref().map(|text| text.trim_start_matches(['p', '=']));
                 pes = Some(match attached {
-                    None | Some("") => parser.value()?.string()?,
-                    Some(count) => count.into(),
+                    None | Some("") => count(&parser.value()?.string()?)?,
+                    Some(text) => count(text)?,
                 });
             }
             Short('x') => {
@@ -97,12 +97,14 @@ fn parse() -> Result<Option<Launch>, lexopt::Error> {
         }
     };
     let inherited = || std::env::var("SYMHEAP_PES").ok().filter(|text| !text.trim().is_empty());
-    if let Some(text) = pes.or_else(inherited) {
-        supervisor.pes = parse_pes(text.trim())
-            .map_err(|wanted| format!("the PE count is {text:?}, but it must be {wanted}"))?;
-    }
+    supervisor.pes = pes.map_or_else(|| inherited().map_or(Ok(1), |text| count(&text)), Ok)?;
     let command = std::iter::once(program).chain(parser.raw_args()?).collect();
     Ok(Some(Launch { supervisor, variables, command }))
+}
+
+fn count(text: &str) -> Result<usize, String> {
+    parse_pes(text.trim())
+        .map_err(|wanted| format!("the PE count is {text:?}, but it must be {wanted}"))
 }
 
 fn help() -> String {

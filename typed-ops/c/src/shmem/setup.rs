@@ -1,7 +1,6 @@
 //! Start-up, the end, and what the library says of itself.
 
-use std::ffi::{CStr, c_int, c_void};
-use std::sync::Once;
+use std::ffi::{CStr, c_int};
 
 use symheap_core::launch;
 use symheap_core::memory::{Executable, share_statics};
@@ -28,14 +27,16 @@ static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         let program = Executable::this();
         let names = ["shmem_", "start_pes"];
-        if program.contains(VENDOR.as_ptr().addr())
-            || names.iter().any(|name| program.links_to(name))
-        {
+        if is_static() || names.iter().any(|name| program.links_to(name)) {
             share_statics().unwrap_or_else(|error| fail(error));
         }
     }
     on_load
 };
+
+fn is_static() -> bool {
+    Executable::this().contains(VENDOR.as_ptr().addr())
+}
 
 /// Whether the program was linked to this library, if only through another, and did not open it.
 fn is_linked() -> bool {
@@ -55,7 +56,7 @@ pub(super) fn init(call: &Call) {
 pub(super) unsafe fn init_on(communicator: *const u8, call: &Call) {
     // This keeps the constructor in a program that links statically.
     std::hint::black_box(&ON_LOAD);
-    if is_linked() {
+    if is_static() || is_linked() {
         share_statics().unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
     }
     // SAFETY: the caller vouches for the communicator.
@@ -66,10 +67,6 @@ pub(super) unsafe fn init_on(communicator: *const u8, call: &Call) {
         false => Runtime::init_with(call.name, start),
     };
     team::name_predefined(runtime);
-    // PEs of other nodes need this one's answers until they are done too.
-    if runtime.job().placement().n_nodes() > 1 {
-        finalize_at_exit();
-    }
 }
 
 pub(super) unsafe fn init_thread(provided: *mut c_int, call: &Call) -> c_int {
@@ -81,28 +78,11 @@ pub(super) unsafe fn init_thread(provided: *mut c_int, call: &Call) -> c_int {
     0
 }
 
-/// Only the first call counts, and it needs no finalize.
+/// Only the first call counts, and like any other start it needs no finalize.
 pub(super) fn start_pes(call: &Call) {
     if Runtime::current().is_none() {
         init(call);
-        finalize_at_exit();
     }
-}
-
-fn finalize_at_exit() {
-    unsafe extern "C" {
-        /// glibc's `atexit` that passes the exit status.
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    extern "C" fn handler(status: c_int, _: *mut c_void) {
-        // After a failure the others may never come; the launcher ends them.
-        if status == 0 {
-            Runtime::leave("exit");
-        }
-    }
-    static ONCE: Once = Once::new();
-    // SAFETY: the handler ignores its argument.
-    ONCE.call_once(|| _ = unsafe { on_exit(handler, std::ptr::null_mut()) });
 }
 
 pub(super) fn finalize(call: &Call) {

@@ -1,0 +1,123 @@
+//! Installs the C library once, and builds and runs programs with it.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+pub(crate) const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
+
+const FEATURES: [(&str, bool); 3] = [
+    ("mpi", cfg!(feature = "mpi")),
+    ("cuda", cfg!(feature = "cuda")),
+    ("hip", cfg!(feature = "hip")),
+];
+
+/// This run's own folder. Runs take turns, by a lock that lasts until the process ends.
+static SCRATCH: LazyLock<(PathBuf, File)> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("c");
+    let lock = File::create(folder.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    _ = fs::remove_dir_all(&folder);
+    fs::create_dir(&folder).unwrap();
+    (folder, lock)
+});
+
+/// It has been moved since it was installed, to a path that a shell or linker could trip over.
+pub(crate) static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(prefix) = std::env::var_os("SYMHEAP_TEST_PREFIX") {
+        return prefix.into();
+    }
+    let (first, moved) = (scratch("first prefix"), scratch("moved, once"));
+    let features: Vec<_> = FEATURES.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
+    let mut install = Command::new(source("../../typed-ops/c/install/install"));
+    install.env("PREFIX", &first).env("PROFILE", "dev").env("FEATURES", features.join(" "));
+    // What cargo tells a test of its package would look like a change to build scripts.
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        install.env_remove(name);
+    }
+    run(install.env_remove("DESTDIR")).succeeded();
+    fs::rename(first, &moved).unwrap();
+    moved
+});
+
+pub(crate) fn scratch(name: &str) -> PathBuf {
+    SCRATCH.0.join(name)
+}
+
+pub(crate) fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("c").join(name)
+}
+
+/// A command that is ended after two minutes.
+pub(crate) fn limited(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("timeout");
+    // Cargo's own library path must not help a program to find symheap.
+    command.args(["-k", "5", "120"]).arg(program).env_remove("LD_LIBRARY_PATH");
+    command.env_remove("SYMHEAP_PES").env_remove("SYMHEAP_HEAP").env("SYMHEAP_BIND", "no");
+    command
+}
+
+pub(crate) fn tool(name: &str) -> Command {
+    limited(PREFIX.join("bin").join(name))
+}
+
+/// The executable of a file in `programs`.
+pub(crate) fn program(file: &'static str) -> PathBuf {
+    static BUILT: LazyLock<Mutex<HashMap<&str, Arc<OnceLock<PathBuf>>>>> =
+        LazyLock::new(Mutex::default);
+    let entry = BUILT.lock().unwrap().entry(file).or_default().clone();
+    let build = || {
+        let (compiler, output) = (
+            if file.ends_with(".c") { "oshcc" } else { "oshc++" },
+            scratch(&file.replace('.', "_")),
+        );
+        run(tool(compiler).args(STRICT).arg(source("programs").join(file)).arg("-o").arg(&output))
+            .succeeded();
+        output
+    };
+    entry.get_or_init(build).clone()
+}
+
+pub(crate) fn oshrun(pes: usize, program: impl AsRef<OsStr>) -> Command {
+    let mut command = tool("oshrun");
+    command.arg("-np").arg(pes.to_string()).arg(program);
+    command
+}
+
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) status: Option<i32>,
+    pub(crate) out: String,
+    pub(crate) err: String,
+}
+
+pub(crate) fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    Ran { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn succeeded(self) -> Self {
+        assert_eq!(self.status, Some(0), "\n{}{}", self.out, self.err);
+        self
+    }
+
+    /// Checks that the error output is one line that matches `pattern`, where `*` is any text.
+    #[track_caller]
+    pub(crate) fn said(&self, status: i32, pattern: &str) {
+        let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
+        let rest = self.err.strip_prefix(first).and_then(|rest| {
+            others.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+        });
+        let is_whole = rest == Some("\n") || rest.is_some() && pattern.ends_with('*');
+        assert!(is_whole && self.err.lines().count() == 1, "wanted {pattern:?}, but got {self:#?}");
+        assert_eq!(self.status, Some(status), "{}", self.err);
+    }
+}

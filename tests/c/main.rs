@@ -1,0 +1,12 @@
+//! C and C++ programs, built and run with an installed symheap.
+//!
+//! The tests install a debug build under `target/tmp`, unless `SYMHEAP_TEST_PREFIX` names an
+//! installation.
+
+mod headers;
+mod installation;
+mod launcher;
+mod mistakes;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod programs;

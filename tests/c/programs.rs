@@ -1,0 +1,131 @@
+//! Programs that are right, and check their own results.
+
+use crate::installation::{PREFIX, STRICT, limited, oshrun, program, run, scratch, source, tool};
+
+macro_rules! scenarios {
+    ($($file:literal: $($name:ident)*;)*) => {$($(
+        #[test]
+        fn $name() {
+            for pes in [1, 3, 4] {
+                run(oshrun(pes, program($file)).arg(stringify!($name))).succeeded();
+            }
+        }
+    )*)*};
+}
+
+scenarios! {
+    "memory.c": globals thread_before_init fork heap strides nothing_to_move;
+    "together.c": teams active_sets waits threads;
+    "lifetime.c": again old_names no_finalize;
+}
+
+/// Runs the matrix whose cells are in `file`, and gives how many it has checked.
+fn matrix(file: &str, compiler: &str, language: &str) -> usize {
+    const CELLS: &[(&str, &str)] = symheap_macros::c_matrix!();
+    let (folder, text) =
+        (scratch(language), CELLS.iter().find(|(name, _)| *name == file).unwrap().1);
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join(file), text).unwrap();
+    let mut compile = tool(compiler);
+    compile
+        .args(["-Wall", "-Werror", "-x", language])
+        .arg(source("matrix/main.c"))
+        .arg("-I")
+        .arg(&folder);
+    run(compile.arg("-o").arg(folder.join("matrix"))).succeeded();
+    let ran = run(&mut oshrun(3, folder.join("matrix"))).succeeded();
+    print!("{}", ran.out);
+    assert_eq!(ran.out, format!("{} cells\n", text.matches("    case ").count()));
+    text.matches("    case ").count()
+}
+
+#[test]
+fn matrix_of_exports_and_generic_forms() {
+    assert!(matrix("cells.h", "oshcc", "c") > 5000);
+}
+
+#[test]
+fn matrix_of_rocshmem_and_overloads() {
+    assert!(matrix("cells.hpp", "oshc++", "c++") > 3000);
+}
+
+#[test]
+fn rocshmem_starts_in_every_way() {
+    run(oshrun(3, program("rocshmem.cpp")).arg("plain")).succeeded();
+    run(oshrun(3, program("rocshmem.cpp")).args(["unique_id", "3"])).succeeded();
+    let ran = run(oshrun(1, program("rocshmem.cpp")).args(["unique_id", "2"]));
+    assert_eq!(ran.status, Some(1));
+    assert!(ran.err.contains("as rank 0 of 2, but the launcher started 1 PEs"), "{}", ran.err);
+}
+
+#[test]
+#[cfg(not(feature = "mpi"))]
+fn a_communicator_needs_mpi() {
+    run(oshrun(2, program("rocshmem.cpp")).arg("communicator"))
+        .said(1, "symheap: PE *: shmemx_init_comm: a communicator was given, * FEATURES=mpi");
+}
+
+#[test]
+fn a_full_heap_gives_null_and_says_how_to_raise_it() {
+    run(oshrun(3, program("memory.c")).arg("full_heap").env("SHMEM_SYMMETRIC_SIZE", "1M")).said(
+        0,
+        "symheap: PE 0: shmem_malloc gives NULL: the host heap is full: 2097152 bytes were asked \
+         for, and 1048512 of 1048576 are free * raise SYMHEAP_HEAP_SIZE",
+    );
+}
+
+#[test]
+fn global_exit_ends_pes_wherever_they_are() {
+    let exit = |status| run(oshrun(3, program("lifetime.c")).args(["global_exit", status]));
+    let quiet = exit("0").succeeded();
+    assert_eq!((&*quiet.out, &*quiet.err), ("unflushed", ""));
+    exit("7").said(7, "symheap: PE 0 called shmem_global_exit(7)");
+}
+
+#[test]
+fn a_program_runs_without_a_launcher() {
+    let count = || {
+        let mut command = limited(program("lifetime.c"));
+        command.arg("count");
+        command
+    };
+    assert_eq!(run(&mut count()).succeeded().out, "1\n");
+    assert_eq!(run(count().env("SYMHEAP_PES", "2")).succeeded().out, "2\n2\n");
+}
+
+#[test]
+fn a_profiler_replaces_routines() {
+    run(&mut oshrun(2, program("profiler.c"))).succeeded();
+}
+
+/// The flags are those that `symheap.pc` gives for a static link.
+#[test]
+fn the_static_library_serves_a_profiler_and_a_fork() {
+    let described = std::fs::read_to_string(PREFIX.join("lib/pkgconfig/symheap.pc")).unwrap();
+    let flags = described.lines().find_map(|line| line.strip_prefix("Libs.private:")).unwrap();
+    for (file, scenario) in [("profiler.c", ""), ("memory.c", "fork")] {
+        let output = scratch(&format!("static_{scenario}"));
+        let mut link = limited("cc");
+        link.arg(source("programs").join(file)).arg("-I").arg(PREFIX.join("include"));
+        link.arg(PREFIX.join("lib/libsymheap.a")).args(flags.split_whitespace());
+        run(link.arg("-o").arg(&output)).succeeded();
+        run(oshrun(2, output).arg(scenario)).succeeded();
+    }
+}
+
+#[test]
+fn globals_are_symmetric_however_the_program_is_linked() {
+    let flags = [&["-no-pie", "-fno-pie"][..], &["-Wl,-z,norelro"], &["-O2", "-Wl,-z,now"]];
+    for flags in flags {
+        let (file, output) = (source("programs/memory.c"), scratch("linked"));
+        run(tool("oshcc").args(flags).arg(file).arg("-o").arg(&output)).succeeded();
+        run(oshrun(2, output).arg("globals")).succeeded();
+    }
+}
+
+#[test]
+fn a_program_that_opens_the_library_keeps_its_globals() {
+    let (file, output) = (source("programs/opener.c"), scratch("opener"));
+    run(limited("cc").args(STRICT).arg(file).arg("-ldl").arg("-o").arg(&output)).succeeded();
+    run(oshrun(2, output).arg(PREFIX.join("lib/libsymheap.so"))).succeeded();
+}
