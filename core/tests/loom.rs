@@ -1,0 +1,182 @@
+//! The meeting and the ticket lock, compiled against loom's atomics and run in every order that the
+//! memory model allows. loom's cells fail on any access that the orderings do not separate.
+
+#[allow(dead_code)]
+#[path = "../src/sync/meeting.rs"]
+mod meeting;
+#[allow(dead_code, unreachable_pub)]
+#[path = "../src/sync/ticket.rs"]
+mod ticket;
+
+use std::sync::Arc;
+
+use loom::cell::Cell;
+use loom::sync::atomic::{self, AtomicU32, Ordering};
+use loom::thread;
+use meeting::{Circle, Mailbox, Meeting};
+use ticket::{Ticket, Word};
+
+/// Runs `work` on `threads` threads that share what `make` makes.
+fn model<T: 'static>(
+    threads: usize,
+    make: impl Fn() -> T + Send + Sync + 'static,
+    work: fn(&T, usize),
+) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(if threads == 2 { 4 } else { 2 });
+    builder.check(move || {
+        let shared = Arc::new(make());
+        let spawn = |me| {
+            let shared = shared.clone();
+            thread::spawn(move || work(&shared, me))
+        };
+        let others: Vec<_> = (1..threads).map(spawn).collect();
+        work(&shared, 0);
+        others.into_iter().for_each(|other| other.join().unwrap());
+    });
+}
+
+struct Node {
+    mailboxes: Vec<Mailbox<Cell<u64>>>,
+    /// Stands for symmetric memory that one member writes before a barrier, and another reads after.
+    heap: Cell<u64>,
+}
+
+struct Member<'a>(&'a Node, usize);
+
+impl Circle for Member<'_> {
+    type Data = Cell<u64>;
+
+    fn members(&self) -> usize {
+        self.0.mailboxes.len()
+    }
+
+    fn me(&self) -> usize {
+        self.1
+    }
+
+    fn mailbox(&self, member: usize) -> &Mailbox<Cell<u64>> {
+        &self.0.mailboxes[member]
+    }
+
+    fn wait_for(&self, _: usize, arrived: impl Fn() -> bool) {
+        while !arrived() {
+            thread::yield_now();
+        }
+    }
+
+    fn mismatch(&self, member: usize) -> ! {
+        panic!("the tag of member {member} was read too early or too late")
+    }
+}
+
+fn meet<const FLAT: bool, const ROUNDS: u64>(node: &Node, me: usize) {
+    let (member, members) = (Member(node, me), node.mailboxes.len());
+    for round in 1..=ROUNDS {
+        if round as usize % members == me {
+            assert_eq!(node.heap.replace(round), round - 1);
+        }
+        let meeting = Meeting { circle: &member, round, tag: 10 * round };
+        let fill = |post: &Cell<u64>| post.set(round + me as u64);
+        if FLAT {
+            meeting.all_to_all(fill)
+        } else {
+            meeting.through_leader(fill)
+        }
+        (0..members).for_each(|other| assert_eq!(meeting.data(other).get(), round + other as u64));
+    }
+}
+
+fn node(members: usize) -> impl Fn() -> Node {
+    move || Node {
+        mailboxes: (0..members).map(|_| Mailbox::default()).collect(),
+        heap: Cell::new(0),
+    }
+}
+
+/// The third round reuses the first one's posts.
+#[test]
+fn a_barrier_orders_posts_and_memory() {
+    model(2, node(2), meet::<true, 3>);
+    model(2, node(2), meet::<false, 3>);
+}
+
+/// Members 1 and 2 hear of each other only through the leader.
+#[test]
+fn a_leader_passes_on_what_it_acquired() {
+    model(3, node(3), |node, me| {
+        let member = Member(node, me);
+        let meeting = Meeting { circle: &member, round: 1, tag: 0 };
+        // loom cannot explore two threads that spin at once, so member 1 posts and then leaves.
+        if me == 1 {
+            let leaver = Leaver(member);
+            return Meeting { circle: &leaver, round: 1, tag: 0 }
+                .through_leader(|post| post.set(7));
+        }
+        meeting.through_leader(|_| {});
+        assert_eq!(meeting.data(1).get(), 7);
+    });
+}
+
+struct Leaver<'a>(Member<'a>);
+
+impl Circle for Leaver<'_> {
+    type Data = Cell<u64>;
+
+    fn members(&self) -> usize {
+        self.0.members()
+    }
+
+    fn me(&self) -> usize {
+        self.0.me()
+    }
+
+    fn mailbox(&self, member: usize) -> &Mailbox<Cell<u64>> {
+        self.0.mailbox(member)
+    }
+
+    fn wait_for(&self, _: usize, _: impl Fn() -> bool) {}
+
+    fn mismatch(&self, member: usize) -> ! {
+        self.0.mismatch(member)
+    }
+}
+
+/// With the orderings of the engine's atomics.
+impl Word for AtomicU32 {
+    fn load(&self) -> u32 {
+        self.load(Ordering::Acquire)
+    }
+
+    fn fetch_add(&self, value: u32) -> u32 {
+        self.fetch_add(value, Ordering::AcqRel)
+    }
+
+    fn add(&self, value: u32) {
+        Word::fetch_add(self, value);
+    }
+
+    fn compare_swap(&self, expected: u32, value: u32) -> bool {
+        self.compare_exchange(expected, value, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+}
+
+/// Each holder finds the count that its ticket says, so the lock excludes and serves in order.
+#[test]
+fn a_lock_excludes_and_is_fair_also_where_its_tickets_wrap() {
+    for first in [0, u16::MAX] {
+        let lock = move || (AtomicU32::new(u32::from(first) * 0x1_0001), Cell::new(first));
+        model(2, lock, |(word, served), me| {
+            for round in 0..2 {
+                let tried = (round == me).then(|| Ticket::draw_if_free(word)).flatten();
+                let (ticket, held) =
+                    tried.map_or_else(|| Ticket::draw(word), |ticket| (ticket, true));
+                while !held && ticket.ahead(word) > 0 {
+                    thread::yield_now();
+                }
+                assert_eq!(served.replace(ticket.0.wrapping_add(1)), ticket.0);
+                ticket.release(word);
+            }
+        });
+    }
+}

@@ -1,0 +1,13 @@
+//! The Rust API on real processes: what the matrix does not reach.
+
+mod jobs;
+mod memory;
+mod properties;
+mod refusals;
+mod teams;
+mod threads;
+
+/// Bytes of this process that are in memory.
+fn resident() -> usize {
+    symheap_tests::status_bytes("VmRSS")
+}

@@ -1,0 +1,3 @@
+symheap::types!("broken_spec.yaml");
+
+fn main() {}

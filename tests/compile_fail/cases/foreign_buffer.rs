@@ -1,0 +1,6 @@
+// The engine would trust its length.
+struct Mine;
+
+impl symheap::Source<u8> for Mine {}
+
+fn main() {}

@@ -1,0 +1,5 @@
+fn peek(numbers: &symheap::Sym<u8>) -> &[u8] {
+    numbers
+}
+
+fn main() {}

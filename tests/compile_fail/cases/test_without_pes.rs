@@ -1,0 +1,4 @@
+#[symheap::test]
+fn alone(world: &symheap::World) {}
+
+fn main() {}

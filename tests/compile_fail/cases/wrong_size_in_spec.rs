@@ -1,0 +1,7 @@
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+struct Id(u32);
+
+symheap::types!("wrong_size_in_spec.yaml");
+
+fn main() {}

@@ -1,0 +1,79 @@
+//! What the tests, their programs and the benchmarks share.
+
+use std::ffi::OsStr;
+use std::process::{Command, Stdio};
+
+/// A size from this process's `/proc` status, such as `VmRSS`, in bytes.
+pub fn status_bytes(field: &str) -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+}
+
+/// The middle value.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// What starts a job.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Launcher {
+    /// The program itself, by `SYMHEAP_PES`.
+    Local,
+    /// `mpirun`, or the program that `MPIRUN` names.
+    Mpi,
+}
+
+impl Launcher {
+    /// Those that this build can run under.
+    pub const ALL: &[Self] =
+        if cfg!(feature = "mpi") { &[Self::Local, Self::Mpi] } else { &[Self::Local] };
+
+    /// The command that runs `program` on `pes` PEs.
+    pub fn command(self, pes: usize, program: impl AsRef<OsStr>) -> Command {
+        let mut command = match self {
+            Self::Local => {
+                let mut command = Command::new(program);
+                command.env("SYMHEAP_PES", pes.to_string());
+                command
+            }
+            Self::Mpi => {
+                let mut command =
+                    Command::new(std::env::var_os("MPIRUN").unwrap_or("mpirun".into()));
+                command.args(["-n", &pes.to_string()]).arg(program).envs([
+                    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+                    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+                    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+                    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+                    ("OMPI_MCA_pml", "ob1"),
+                    ("OMPI_MCA_btl", "self,vader"),
+                    ("UCX_TLS", "sm,self"),
+                ]);
+                command
+            }
+        };
+        command.env("RUST_BACKTRACE", "0").stdin(Stdio::null());
+        command
+    }
+}
+
+/// Whether process `pid` still runs. One that only waits to be reaped does not.
+pub fn is_running(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Sends a signal to a process, or to a group if `pid` is negative.
+pub fn kill(pid: i32, signal: i32) {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::kill(pid, signal) };
+}
+
+/// Makes doctests of the manual's Rust blocks.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/tutorial.md")]
+    struct Tutorial;
+}
