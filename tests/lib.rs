@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
 
 /// A size from this process's `/proc` status, such as `VmRSS`, in bytes.
 pub fn status_bytes(field: &str) -> usize {
@@ -56,6 +58,56 @@ impl Launcher {
         command.env("RUST_BACKTRACE", "0").stdin(Stdio::null());
         command
     }
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub struct Ended {
+    /// `None` after a signal.
+    pub status: Option<i32>,
+    /// Its standard output.
+    pub out: String,
+    /// Its standard error.
+    pub err: String,
+}
+
+impl Ended {
+    /// All that symheap printed first, up to its next message or the launcher's.
+    pub fn first_message(&self) -> &str {
+        let rest = self.err.split_once("symheap: ").map_or("", |(_, rest)| rest);
+        let end = rest.match_indices('\n').find(|(at, _)| !rest[at + 1..].starts_with("  "));
+        &rest[..end.map_or(rest.len(), |(at, _)| at)]
+    }
+
+    /// The job failed, and its first message has these parts, in this order.
+    #[track_caller]
+    pub fn failed_with(&self, parts: &[&str]) {
+        let found = parts
+            .iter()
+            .try_fold(self.first_message(), |rest, part| Some(rest.split_once(part)?.1));
+        assert!(found.is_some() && self.status != Some(0), "expected {parts:?} in {self:#?}");
+    }
+
+    /// Its status was 0.
+    #[track_caller]
+    pub fn succeeded(&self) -> &Self {
+        assert_eq!(self.status, Some(0), "{self:#?}");
+        self
+    }
+}
+
+/// Runs `command`, and fails if it takes two minutes.
+#[track_caller]
+pub fn finish(command: &mut Command) -> Ended {
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let (pid, (sender, receiver)) = (child.id(), mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    let Ok(output) = receiver.recv_timeout(Duration::from_secs(120)) else {
+        kill(pid.cast_signed(), libc::SIGTERM);
+        panic!("it hangs: {command:?}");
+    };
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ended { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
 }
 
 /// Whether process `pid` still runs. One that only waits to be reaped does not.

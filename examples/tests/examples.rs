@@ -1,32 +1,33 @@
 //! Runs the examples, which `cargo test` builds unless it is told to build only some targets.
 
-use std::process::{Command, Output};
+use std::path::PathBuf;
 
-fn run(example: &str, pes: usize, arguments: &[&str]) -> Output {
-    let program =
-        std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(example);
-    assert!(program.exists(), "build the examples first: cargo test -p symheap-examples");
-    let mut command = Command::new("timeout");
-    command
-        .arg("300")
-        .arg(program)
-        .args(arguments)
-        .env("SYMHEAP_PES", pes.to_string())
-        .output()
-        .unwrap()
+use symheap_tests::{Launcher, finish};
+
+fn program(example: &str) -> PathBuf {
+    let folder = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
+    assert!(
+        folder.join(example).exists(),
+        "build the examples first: cargo test -p symheap-examples"
+    );
+    folder.join(example)
 }
 
 /// Each example checks its own result, and prints `phrase` once on each PE, or once in all.
 fn passes(example: &str, arguments: &[&str], phrase: &str, on_each_pe: bool) {
-    for pes in [1, 2, 3, 4, 7] {
-        let output = run(example, pes, arguments);
-        assert!(
-            output.status.success(),
-            "on {pes} PEs: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        let lines = String::from_utf8_lossy(&output.stdout).matches(phrase).count();
-        assert_eq!(lines, if on_each_pe { pes } else { 1 });
+    for &launcher in Launcher::ALL {
+        let counts: &[usize] = match (launcher, example) {
+            (Launcher::Mpi, _) => &[3],
+            (_, "hash_table") => &[1],
+            // Unoptimised, it takes a PE a second to fill its matrices.
+            (_, "strided_put") => &[1, 2, 3],
+            _ => &[1, 2, 3, 4, 64],
+        };
+        for &pes in counts {
+            let ended = finish(launcher.command(pes, program(example)).args(arguments));
+            let lines = ended.succeeded().out.matches(phrase).count();
+            assert_eq!(lines, if on_each_pe { pes } else { 1 }, "{launcher:?}: {ended:#?}");
+        }
     }
 }
 
@@ -72,11 +73,16 @@ fn bucket_sort() {
     passes("bucket_sort", &["1"], "all are there", false);
 }
 
+#[cfg(feature = "mpi")]
+#[test]
+fn hash_table() {
+    passes("hash_table", &["500", "2000"], "MPI's own sums agree", false);
+}
+
 #[test]
 fn a_bad_size_gets_the_usage() {
-    let output = run("stencil", 2, &["ten"]);
-    assert_eq!(output.status.code(), Some(2));
+    let ended = finish(Launcher::Local.command(2, program("stencil")).arg("ten"));
     let expected =
         "side is \"ten\", but it must be from 1 to 4294967295\narguments: [side=512] [steps=200]\n";
-    assert_eq!(String::from_utf8_lossy(&output.stderr), expected);
+    assert_eq!((ended.status, ended.err.as_str()), (Some(2), expected));
 }
