@@ -4,8 +4,23 @@ use super::round::Small;
 use super::{CHUNK, Call, Collective, Element, Round};
 use crate::memory::{Local, Place};
 use crate::scalar::{Operator, Scalar};
-use crate::sync::PAYLOAD;
+use crate::sync::{Circle, PAYLOAD};
 use crate::team::Team;
+
+/// Bytes from which a root with nothing else to do takes on a share of the others' copying.
+const WORTH_SHARING: usize = 32 << 10;
+
+/// What the root has ready.
+#[derive(Clone, Copy)]
+struct Part {
+    place: Place,
+    len: usize,
+    /// The first bytes, which the root itself writes to each [`Inbox`].
+    pushed: usize,
+}
+
+/// A member's destination, if the root can write it.
+type Inbox = Option<Place>;
 
 impl Team {
     /// Copies `count` elements from `source` on member `root` to `dest` on every member. To leave
@@ -63,8 +78,9 @@ impl Team {
 impl<'a> Round<'a> {
     /// From the member in seat `root` to the members on this node.
     ///
-    /// A symmetric source is read whole. A private one goes through scratch memory a chunk at a time,
-    /// and the root stages each while the others read the one before.
+    /// A symmetric source is read whole, and a root that has no copy of its own to make helps with
+    /// the others'. A private source goes through scratch memory a chunk at a time, and the root
+    /// stages each while the others read the one before.
     ///
     /// # Safety
     /// `dest`, and on the root `source`, must be valid for `len` bytes.
@@ -75,33 +91,53 @@ impl<'a> Round<'a> {
         len: usize,
         root: usize,
     ) {
-        let is_root = root == self.team.seat;
-        let step =
-            if is_root && self.in_place(source, len, false).is_some() { len } else { CHUNK / 4 };
-        let (mut done, mut being_read) = (0, None);
-        while done < len {
-            // SAFETY: the caller vouches for the buffers; each part lies within them.
+        // SAFETY: the caller vouches for the buffers.
+        unsafe {
+            match root == self.team.seat {
+                true => self.hand_out(dest, source, len),
+                false => self.take_in(dest, len, root),
+            }
+        }
+    }
+
+    unsafe fn hand_out(&self, dest: Local<'a>, source: Local<'a>, len: usize) {
+        let is_whole = self.in_place(source, len, false).is_some();
+        let is_idle = is_whole && dest.ptr == source.ptr && !source.on_device;
+        let helps = is_idle && len >= WORTH_SHARING && !self.node().pace.is_crowded();
+        let pushed = if helps { (len / self.members()).next_multiple_of(64) } else { 0 };
+        let (step, mut being_read) = (if is_whole { len.max(1) } else { CHUNK / 4 }, None);
+        for done in (0..len).step_by(step) {
+            let part = step.min(len - done);
+            // SAFETY: each part lies within the buffers, and the others have shared an `Inbox`.
             unsafe {
-                if is_root {
-                    let part = step.min(len - done);
-                    let exposed = self.expose(source.skip(done), part, false);
-                    self.share_value((exposed.place, part));
-                    being_read = Some(exposed);
-                    self.node().copy(dest.skip(done), source.skip(done), part);
-                    done += part;
-                } else {
-                    let (place, part): (Place, usize) = Self::shared(self.share_value(()), root);
-                    self.node().copy(
-                        dest.skip(done),
-                        self.resolve(place, part),
-                        part.min(len - done),
-                    );
-                    done += part;
+                let exposed = self.expose(source.skip(done), part, false);
+                let meeting = self.share_value(Part { place: exposed.place, len: part, pushed });
+                being_read = Some(exposed);
+                self.node().copy(dest.skip(done), source.skip(done), part);
+                let others = (0..self.members()).filter(|&member| helps && member != self.me());
+                for inbox in others.filter_map(|member| Self::shared::<Inbox>(meeting, member)) {
+                    self.node().copy(self.resolve(inbox, pushed), source, pushed);
                 }
             }
         }
         self.node_barrier();
         drop(being_read);
+    }
+
+    unsafe fn take_in(&self, dest: Local<'a>, len: usize, root: usize) {
+        let inbox: Inbox = self.in_place(dest, len, true).map(|dest| dest.place);
+        let mut done = 0;
+        while done < len {
+            // SAFETY: the root has shared a `Part`, which is cut to what `dest` has room for.
+            unsafe {
+                let part: Part = Self::shared(self.share_value(inbox), root);
+                let (from, end) = (self.resolve(part.place, part.len), part.len.min(len - done));
+                let start = inbox.map_or(0, |_| part.pushed.min(end));
+                self.node().copy(dest.skip(done + start), from.skip(start), end - start);
+                done += part.len;
+            }
+        }
+        self.node_barrier();
     }
 
     unsafe fn broadcast_across_nodes(
