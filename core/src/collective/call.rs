@@ -35,6 +35,7 @@ pub(crate) enum Collective {
     Allocate,
     AllocateLargest,
     AllocateUneven,
+    Resize,
     Free,
     BeginAccess,
     EndAccess,
@@ -96,7 +97,10 @@ impl fmt::Display for Call {
             write!(f, " with root {root}")?;
         }
         match self.collective {
-            Collective::Free | Collective::BeginAccess | Collective::EndAccess => {
+            Collective::Resize
+            | Collective::Free
+            | Collective::BeginAccess
+            | Collective::EndAccess => {
                 write!(f, " of allocation {:#x}", self.detail)
             }
             _ => Ok(()),

@@ -44,6 +44,18 @@ impl Holes {
         Some(taken)
     }
 
+    /// Takes exactly `range`, if a free range begins there and is long enough.
+    pub(super) fn take_at(&mut self, range: Range<usize>) -> bool {
+        let (lower, mut higher) = split(self.root.take(), range.start);
+        let fits = |hole: &Hole| hole.range.start == range.start && hole.range.end >= range.end;
+        let found = pop(&mut higher, |hole| &mut hole.lower, &fits);
+        self.root = join(lower, higher);
+        let Some(hole) = found else { return false };
+        self.free -= hole.range.len();
+        self.give_back(range.end..hole.range.end);
+        true
+    }
+
     pub(super) fn give_back(&mut self, range: Range<usize>) {
         if range.is_empty() {
             return;
@@ -154,6 +166,14 @@ mod tests {
                     let range: std::ops::Range<usize> = live.swap_remove(len % live.len());
                     used[range.clone()].fill(false);
                     holes.give_back(range);
+                } else if let Some(last) = live.last_mut().filter(|_| log_align == 4) {
+                    let more = last.end..last.end + len;
+                    let is_free = used.get(more.clone()).is_some_and(|bytes| !bytes.contains(&true));
+                    prop_assert_eq!(holes.take_at(more.clone()), is_free);
+                    if is_free {
+                        last.end = more.end;
+                        used[more].fill(true);
+                    }
                 } else {
                     let mut starts = (0..=512 - len).step_by(1 << log_align);
                     let lowest = starts.find(|&at| !used[at..at + len].contains(&true)).map(|at| at..at + len);

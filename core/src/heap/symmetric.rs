@@ -10,7 +10,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{HeapKind, Holes, Request, carve, segments};
+use super::{GRANULE, HeapKind, Holes, Request, carve, segments};
 use crate::collective::{Call, Collective, Exchange, Round};
 use crate::job::Job;
 use crate::memory::{Addr, Region};
@@ -171,6 +171,30 @@ impl Team {
         round.barrier();
         release(self.job(), block.key());
         block.range = 0..0;
+    }
+
+    /// Collective, and a barrier. Gives `block` the largest `size` that any PE asks for, and says so,
+    /// unless it would have to move.
+    #[track_caller]
+    pub fn resize(&self, call: &'static str, block: &mut Block, size: usize) -> bool {
+        let job = self.job();
+        let round =
+            self.begin(call, Call { detail: block.identity(), ..Call::of(Collective::Resize) });
+        job.drain_all();
+        let [size] = round.max([size.max(1) as u64]);
+        let len = (size as usize).checked_next_multiple_of(GRANULE);
+        let Some(end) = len.and_then(|len| len.checked_add(block.range.start)) else {
+            return false;
+        };
+        let (kind, more) = (block.kind as usize, block.range.end..end);
+        if more.is_empty() {
+            release(job, [kind, end, block.range.end]);
+        } else if !lock(&job.heaps.shared).holes[kind].as_mut().is_some_and(|all| all.take_at(more))
+        {
+            return false;
+        }
+        block.range.end = end;
+        true
     }
 
     fn carve(&self, round: &Round, kind: HeapKind, size: usize, align: usize) -> Result<Block> {

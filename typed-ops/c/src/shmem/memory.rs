@@ -62,29 +62,37 @@ fn allocate(request: Request, zeroed: bool, call: &Call) -> *mut u8 {
 }
 
 pub(super) fn free(own: *mut u8, call: &Call) {
-    if own.is_null() {
-        return;
+    if !own.is_null() {
+        Runtime::get(call).world().free(call.name, take(own, call));
     }
-    let runtime = Runtime::get(call);
+}
+
+fn take(own: *mut u8, call: &Call) -> Block {
     let block = lock(&BLOCKS).remove(&own.addr());
-    runtime.world().free(call.name, block.unwrap_or_else(|| not_a_block(own, call)));
+    block.unwrap_or_else(|| not_a_block(own, call))
 }
 
 pub(super) fn realloc(old: *mut u8, size: usize, call: &Call) -> *mut u8 {
     if old.is_null() {
         return malloc(size, call);
     }
-    let runtime = Runtime::get(call);
-    let found = lock(&BLOCKS).get(&old.addr()).map(|block| (block.capacity(), block.kind()));
-    let (capacity, kind) = found.unwrap_or_else(|| not_a_block(old, call));
+    if size == 0 {
+        free(old, call);
+        return null_mut();
+    }
+    let (runtime, mut block) = (Runtime::get(call), take(old, call));
+    let stays = runtime.world().resize(call.name, &mut block, size);
+    let (capacity, kind) = (block.capacity(), block.kind());
+    lock(&BLOCKS).insert(old.addr(), block);
+    if stays {
+        return old;
+    }
     let new = allocate(request(size, ALIGN, Some(kind)), false, call);
     if !new.is_null() {
-        let put = Transfer::run(Action::Put, runtime.local(old), capacity.min(size));
+        let put = Transfer::run(Action::Put, runtime.local(old), capacity);
         let context = &runtime.context;
-        // SAFETY: both blocks have that many bytes.
+        // SAFETY: a block that has to move grows, so both have that many bytes.
         unsafe { context.transfer(call.name, runtime.remote(call, new), put, context.my_pe()) };
-    }
-    if !new.is_null() || size == 0 {
         free(old, call);
     }
     new
