@@ -81,10 +81,12 @@ pub fn fail(cause: &str) -> ! {
 
 /// Finds this process's job. With no launcher and `pes` above 1, it becomes the supervisor.
 pub(crate) fn launch(pes: Option<usize>) -> Result<Launch> {
+    // The MPI that a forked child finds running is its parent's.
+    let has_mpi = mpi::is_initialized() && !lineage::is_forked();
     let refuse_own_mpi = || {
         let message = "this program has started MPI itself, so it must be run with mpirun, not with \
                        oshrun or SYMHEAP_PES";
-        if mpi::is_initialized() { Err(Error::new(ErrorKind::Launch, message)) } else { Ok(()) }
+        if has_mpi { Err(Error::new(ErrorKind::Launch, message)) } else { Ok(()) }
     };
     let bootstrap: Box<dyn Bootstrap> = if let Some(member) = local::membership()? {
         if member.size() > 1 {
@@ -96,7 +98,7 @@ pub(crate) fn launch(pes: Option<usize>) -> Result<Launch> {
     } else if pes.is_some_and(|pes| pes != 1) {
         refuse_own_mpi()?;
         return rerun::supervise_self(pes.unwrap_or_default()).map(|()| Launch::TestPassed);
-    } else if mpi::is_initialized() {
+    } else if has_mpi {
         mpi::join_world(None)?
     } else {
         Box::new(local::Member::alone()?)
