@@ -5,6 +5,8 @@
 
 mod exit;
 
+pub use exit::finalize_at_exit;
+
 use std::sync::{Arc, Mutex, PoisonError};
 
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
@@ -52,7 +54,7 @@ pub fn initialize() -> Result<()> {
     }
     if let Some((universe, _)) = environment::initialize_with_threading(Threading::Multiple) {
         std::mem::forget(universe);
-        exit::finalize_at_exit();
+        finalize_at_exit();
     }
     Ok(())
 }

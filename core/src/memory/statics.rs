@@ -40,11 +40,12 @@ fn statics() -> Held {
 }
 
 /// Moves this process's variables to shared memory, so that its later jobs have
-/// [`SegmentId::Statics`]. With a second thread, whose writes could be lost, it does nothing.
-pub fn share_statics() -> Result<()> {
+/// [`SegmentId::Statics`]. With a second thread, whose writes could be lost, it does nothing,
+/// unless this is `before_program`: before any of the executable's own code has run.
+pub fn share_statics(before_program: bool) -> Result<()> {
     let (mut statics, pieces) = (statics(), Executable::this().data());
-    let (None, 1, Some(first), Some(last)) =
-        (&*statics, host::threads(), pieces.first(), pieces.last())
+    let (None, true, Some(first), Some(last)) =
+        (&*statics, before_program || host::threads() == 1, pieces.first(), pieces.last())
     else {
         return Ok(());
     };
@@ -66,7 +67,7 @@ impl Statics {
         let touched = touched(&piece.pages);
         // From here to the remapping nothing may write a variable, and so nothing allocates.
         for (index, at) in piece.pages.clone().step_by(page).enumerate() {
-            // SAFETY: the page is mapped, and no other thread exists.
+            // SAFETY: the page is mapped, and no other thread writes it.
             let words = unsafe { std::slice::from_raw_parts(pointer::<u64>(at), page / 8) };
             if (at < piece.zero_from || touched(index)) && words.iter().any(|&word| word != 0) {
                 rustix::io::pwrite(&self.file, bytemuck::cast_slice(words), offset(at))?;

@@ -108,7 +108,7 @@ impl Element<'_> {
         };
         let arithmetic = match (self, self.rust()) {
             (_, Some(rust)) => format!("Engine({rust}::SCALAR)"),
-            (Self::Named(..), None) => "C(long_double_kernel)".into(),
+            (Self::Named(..), None) => "C(long_double::kernel)".into(),
             (Self::Raw(_), None) => "None".into(),
         };
         format!(

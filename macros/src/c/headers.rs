@@ -17,7 +17,7 @@ pub(crate) fn generate(spec: &Spec) -> Vec<(&'static str, String)> {
     let wrappers = rocshmem::wrappers(&all);
     let files = [
         ("standard.h", types(spec, true) + &declarations(those(true))),
-        ("standard_generics.h", generics("shmem", &all)),
+        ("standard_generics.h", generics("shmem", &all) + &on_volatile(those(true))),
         ("extensions.h", types(spec, false) + &declarations(those(false))),
         ("extension_generics.h", generics("shmemx", &all)),
         ("profiling.h", those(true).map(twin).collect()),
@@ -108,6 +108,28 @@ fn generics(prefix: &str, all: &[Routine]) -> String {
     format!(
         "#if defined(__cplusplus)\n{overloads}#elif defined(SYMHEAP_HAS_GENERICS)\n{macros}#endif\n"
     )
+}
+
+/// Until OpenSHMEM 1.4, waits and locks took a `volatile` word. C only warns of one, but C++ needs
+/// these overloads.
+fn on_volatile<'a>(routines: impl Iterator<Item = &'a Routine<'a>>) -> String {
+    let mut text = String::new();
+    for routine in routines {
+        let (mut overload, arguments) = (routine.clone(), routine.arguments());
+        let ([word @ ("ivar" | "lock"), others @ ..], name) = (&arguments[..], &routine.name)
+        else {
+            continue;
+        };
+        let plain = routine.parameters[0].ty.replace("TYPE", &routine.element.c());
+        overload.parameters[0].ty.insert_str(0, "volatile ");
+        let others = others.iter().map(|other| [", ", other].concat()).collect::<String>();
+        _ = writeln!(
+            text,
+            "__extension__ inline {} {{ return {name}(const_cast<{plain}>({word}){others}); }}",
+            overload.prototype(name)
+        );
+    }
+    format!("#ifdef __cplusplus\n{text}#endif\n")
 }
 
 /// The count of its arguments says whether it has a context, and the first buffer gives the type.

@@ -10,6 +10,6 @@ mod armci;
 mod communicator;
 mod failure;
 #[cfg(feature = "mpi")]
-mod mpi_threads;
+mod hybrid;
 mod runtime;
 mod shmem;

@@ -1,8 +1,8 @@
 //! The one job of this process, which all the C interfaces share.
 
 use std::ptr;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use symheap_core::job::{self, Job, Language, Options, Start, Teams};
@@ -16,7 +16,8 @@ static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(ptr::null_mut());
 /// Calls of [`Runtime::init`] that no [`Runtime::finalize`] has matched yet.
 static USERS: Mutex<usize> = Mutex::new(0);
 
-static EVER_STARTED: AtomicBool = AtomicBool::new(false);
+/// This PE's number and the count of PEs in the latest job, which outlast it.
+static LATEST: Mutex<Option<[usize; 2]>> = Mutex::new(None);
 
 /// A running job. References to it last until the last finalize, after which no call may be under
 /// way.
@@ -56,7 +57,7 @@ impl Runtime {
             let runtime = Box::leak(Box::new(Self { context: Context::new(world), node }));
             // Pairs with the acquire in `current`.
             CURRENT.store(runtime, Release);
-            EVER_STARTED.store(true, Relaxed);
+            *lock(&LATEST) = Some([runtime.world().my_pe(), runtime.world().n_pes()]);
             address::open_shortcuts(runtime);
         }
         *users += 1;
@@ -67,7 +68,7 @@ impl Runtime {
     /// It does nothing after that, in a forked child, and while the job is being ended.
     pub(crate) fn finalize(call: &'static str) {
         let mut users = lock(&USERS);
-        if *users == 0 && EVER_STARTED.load(Relaxed) || Self::get(call).job().is_abandoned() {
+        if *users == 0 && Self::has_started() || Self::get(call).job().is_abandoned() {
             return;
         }
         *users -= 1;
@@ -97,6 +98,23 @@ impl Runtime {
         Self::current().unwrap_or_else(|| not_running(call))
     }
 
+    /// Whether this process has had a job, which may be over.
+    pub(crate) fn has_started() -> bool {
+        lock(&LATEST).is_some()
+    }
+
+    /// This PE's number and the count of PEs. Programs ask for them after their finalize, too.
+    #[inline]
+    pub(crate) fn place(call: &str) -> [usize; 2] {
+        #[cold]
+        fn latest(call: &str) -> [usize; 2] {
+            let latest = *lock(&LATEST);
+            latest.unwrap_or_else(|| not_running(call))
+        }
+        let place = |runtime: &Self| [runtime.context.my_pe(), runtime.world().n_pes()];
+        Self::current().map_or_else(|| latest(call), place)
+    }
+
     #[inline]
     pub(crate) fn world(&self) -> &Arc<Team> {
         self.context.team()
@@ -111,7 +129,7 @@ impl Runtime {
 #[cold]
 fn not_running(call: &str) -> ! {
     let is_armci = call.to_lowercase().contains("armci");
-    fail(match (EVER_STARTED.load(Relaxed), is_armci) {
+    fail(match (Runtime::has_started(), is_armci) {
         (false, false) => format!("{call} before shmem_init"),
         (false, true) => format!("{call} before ARMCI_Init"),
         (true, false) => format!("{call} after shmem_finalize"),

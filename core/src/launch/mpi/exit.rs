@@ -46,7 +46,7 @@ pub(super) fn forget(identity: usize) {
 }
 
 /// Has MPI finalized when the process exits, after the jobs that start from now on have been left.
-pub(super) fn finalize_at_exit() {
+pub fn finalize_at_exit() {
     at_exit(finalize);
 }
 
@@ -114,7 +114,8 @@ unsafe extern "C" fn no_copy(
 extern "C" fn finalize(status: c_int, _: *mut c_void) {
     // After a failure the other ranks may never get here; the launcher ends them.
     if status == 0 && !lineage::is_forked() && !environment::is_finalized() {
-        // SAFETY: MPI is up, and the process is about to end.
-        unsafe { ffi::MPI_Finalize() };
+        // SAFETY: MPI is up, and the process is about to end. The C library has an `MPI_Finalize`
+        // of its own, which would put this off again.
+        unsafe { ffi::PMPI_Finalize() };
     }
 }

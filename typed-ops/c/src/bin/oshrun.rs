@@ -1,9 +1,11 @@
 //! Runs a program as the PEs of one job on this machine.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use lexopt::prelude::*;
+use symheap_core::ErrorKind;
 use symheap_core::job::{VARIABLES, parse_pes};
 use symheap_core::launch::Supervisor;
 
@@ -18,9 +20,11 @@ Options:
   -x NAME[=VALUE]    Set a variable for the PEs, which get the whole environment anyway
   --bind-to core     Give each PE cores of its own, if there are enough (the default)
   --bind-to none     Leave that to the system
-  --oversubscribe    Accepted for scripts written for mpirun; more PEs than cores always work
   -h, --help         Print this
   -V, --version      Print the version
+
+For scripts written for Open MPI, --oversubscribe, --allow-run-as-root and --mca NAME VALUE are
+accepted and change nothing. More PEs than cores always work.
 
 PE 0 gets the standard input, and every PE the signals that oshrun gets. The first PE that fails
 ends the job, and oshrun exits with its status, or with 128 plus the number of its signal.
@@ -54,7 +58,7 @@ fn main() -> ExitCode {
         }
         Err(error) => {
             eprintln!("oshrun: {error}");
-            ExitCode::from(127)
+            ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 127 })
         }
     }
 }
@@ -87,7 +91,8 @@ fn parse() -> Result<Option<Launch>, lexopt::Error> {
                     other => Err(format!("--bind-to is {other:?}, but it must be core or none"))?,
                 });
             }
-            Long("oversubscribe") => {}
+            Long("oversubscribe" | "allow-run-as-root") => {}
+            Long("mca") => _ = (parser.value()?, parser.value()?),
             Short('h') | Long("help") => return print(&help()),
             Short('V') | Long("version") => {
                 return print(concat!("oshrun (symheap) ", env!("CARGO_PKG_VERSION")));
@@ -98,8 +103,20 @@ fn parse() -> Result<Option<Launch>, lexopt::Error> {
     };
     let inherited = || std::env::var("SYMHEAP_PES").ok().filter(|text| !text.trim().is_empty());
     supervisor.pes = pes.map_or_else(|| inherited().map_or(Ok(1), |text| count(&text)), Ok)?;
-    let command = std::iter::once(program).chain(parser.raw_args()?).collect();
+    let command = std::iter::once(locate(program)).chain(parser.raw_args()?).collect();
     Ok(Some(Launch { supervisor, variables, command }))
+}
+
+/// Like `mpirun`, it also finds a program in the current folder, if none on the path has its name.
+fn locate(program: OsString) -> OsString {
+    let (path, here) =
+        (std::env::var_os("PATH").unwrap_or_default(), Path::new(".").join(&program));
+    let is_on_path = std::env::split_paths(&path).any(|folder| folder.join(&program).is_file());
+    if !is_on_path && here.is_file() && !program.as_encoded_bytes().contains(&b'/') {
+        here.into()
+    } else {
+        program
+    }
 }
 
 fn count(text: &str) -> Result<usize, String> {

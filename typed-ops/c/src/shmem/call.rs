@@ -29,13 +29,6 @@ pub(super) enum Arithmetic {
     C(extern "C" fn(c_int) -> Kernel),
 }
 
-pub(super) extern "C" fn long_double_kernel(operator: c_int) -> Kernel {
-    unsafe extern "C" {
-        safe fn symheap_long_double_kernel(operator: c_int) -> Kernel;
-    }
-    symheap_long_double_kernel(operator)
-}
-
 impl Call {
     /// The bytes in `count` elements, or more than any buffer has.
     #[inline(always)]

@@ -10,7 +10,9 @@ mod collective;
 mod context;
 mod handle;
 mod lock;
+mod long_double;
 mod memory;
+mod process;
 mod rma;
 mod setup;
 mod team;
@@ -40,10 +42,12 @@ mod exports {
     use symheap_core::scalar::{Kind, Operator, Scalar};
 
     use super::atomic::op;
-    use super::call::{Arithmetic, Call, Type, Value, long_double_kernel};
+    use super::call::{Arithmetic, Call, Type, Value};
     use super::context::ContextHandle;
     use super::team::{Config, TeamHandle};
-    use super::{active_set, atomic, collective, context, lock, memory, rma, setup, team, wait};
+    use super::{
+        active_set, atomic, collective, context, lock, long_double, memory, rma, setup, team, wait,
+    };
 
     symheap_macros::c_exports!();
 }

@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use symheap_core::memory::{Action, Completion, Dim, Executable, Grid, Pattern, Transfer, copy};
+use symheap_core::memory::{Action, Dim, Executable, Grid, Pattern, Transfer, copy};
 
-use super::call::{Arithmetic, Type, Value};
+use super::call::Value;
 use super::context::ContextHandle;
 use super::{Call, atomic};
 use crate::address;
@@ -72,27 +72,6 @@ pub(super) unsafe fn load<T: Value>(
     value
 }
 
-/// The `p` and `g` of a type that only C can pass by value, which `long_double.c` wraps.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn symheap_move_value(
-    name: *const std::ffi::c_char,
-    ctx: ContextHandle,
-    is_put: bool,
-    dest: *mut u8,
-    source: *const u8,
-    size: usize,
-    pe: c_int,
-) {
-    const BYTES: &Type =
-        &Type { element: symheap_core::collective::Element::BYTE, arithmetic: Arithmetic::None };
-    // SAFETY: the name is a string literal, and the caller vouches for the element.
-    unsafe {
-        let name = std::ffi::CStr::from_ptr(name).to_str().unwrap_or_default();
-        let call = Call { name, ty: BYTES, completion: Completion::Blocking };
-        (if is_put { put } else { get })(dest, source, size, pe, ctx, &call);
-    }
-}
-
 #[inline(never)]
 pub(super) unsafe extern "C" fn put(
     dest: *mut u8,
@@ -106,7 +85,13 @@ pub(super) unsafe extern "C" fn put(
     // SAFETY: `direct` has checked the remote side, and the caller vouches for the local one.
     unsafe {
         match ctx.direct(dest, len, pe) {
-            Some(remote) if address::is_host(source) => copy::bytes(remote, source, len),
+            // `memmove` may store a word twice, and so set a flag again that its waiter has cleared.
+            Some(remote) if address::is_host(source) => match len {
+                8 => copy::store(remote, source, 8),
+                4 => copy::store(remote, source, 4),
+                2 => copy::store(remote, source, 2),
+                _ => copy::bytes(remote, source, len),
+            },
             _ => contiguous(dest, source, count, pe, Action::Put, ctx, call),
         }
     }

@@ -3,11 +3,9 @@
 use std::ffi::{CStr, c_int};
 
 use symheap_core::launch;
-use symheap_core::memory::{Executable, share_statics};
 
-use super::{Call, team};
+use super::{Call, process, team};
 use crate::address::answer;
-use crate::failure::fail;
 use crate::runtime::Runtime;
 
 /// `SHMEM_THREAD_MULTIPLE`, which every job has.
@@ -19,34 +17,6 @@ const VERSION: [c_int; 2] = [1, 5];
 /// The header's `SHMEM_VENDOR_STRING`.
 const VENDOR: &CStr = c"symheap";
 
-/// Global variables can become symmetric only while there is one thread, and OpenMP or MPI may start
-/// more before `shmem_init`. So a program that uses OpenSHMEM gets this done as it loads.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn on_load() {
-        let program = Executable::this();
-        let names = ["shmem_", "start_pes"];
-        if is_static() || names.iter().any(|name| program.links_to(name)) {
-            share_statics().unwrap_or_else(|error| fail(error));
-        }
-    }
-    on_load
-};
-
-fn is_static() -> bool {
-    Executable::this().contains(VENDOR.as_ptr().addr())
-}
-
-/// Whether the program was linked to this library, if only through another, and did not open it.
-fn is_linked() -> bool {
-    // SAFETY: a null name asks for the program's handle, which is never unloaded.
-    unsafe {
-        !libc::dlsym(libc::dlopen(std::ptr::null(), libc::RTLD_LAZY), c"pshmem_init".as_ptr())
-            .is_null()
-    }
-}
-
 pub(super) fn init(call: &Call) {
     // SAFETY: there is no communicator.
     unsafe { init_on(std::ptr::null(), call) };
@@ -54,11 +24,7 @@ pub(super) fn init(call: &Call) {
 
 /// `communicator` is null, or points to an `MPI_Comm`.
 pub(super) unsafe fn init_on(communicator: *const u8, call: &Call) {
-    // This keeps the constructor in a program that links statically.
-    std::hint::black_box(&ON_LOAD);
-    if is_static() || is_linked() {
-        share_statics().unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
-    }
+    process::share_globals(call);
     // SAFETY: the caller vouches for the communicator.
     let start =
         |options: &_| unsafe { crate::communicator::start(call, options, communicator.cast()) };
@@ -67,6 +33,9 @@ pub(super) unsafe fn init_on(communicator: *const u8, call: &Call) {
         false => Runtime::init_with(call.name, start),
     };
     team::name_predefined(runtime);
+    if runtime.world().n_pes() > 1 {
+        process::print_by_lines();
+    }
 }
 
 pub(super) unsafe fn init_thread(provided: *mut c_int, call: &Call) -> c_int {
@@ -97,7 +66,7 @@ pub(super) fn global_exit(status: c_int, call: &Call) {
 
 #[inline]
 pub(super) fn my_pe(call: &Call) -> c_int {
-    Runtime::get(call).context.my_pe() as c_int
+    Runtime::place(call)[0] as c_int
 }
 
 /// [`my_pe`], which before the job starts is the launcher's word for it.
@@ -107,7 +76,7 @@ pub(super) fn rank() -> c_int {
 
 #[inline]
 pub(super) fn n_pes(call: &Call) -> c_int {
-    Runtime::get(call).world().n_pes() as c_int
+    Runtime::place(call)[1] as c_int
 }
 
 pub(super) unsafe fn query_initialized(initialized: *mut c_int, call: &Call) {

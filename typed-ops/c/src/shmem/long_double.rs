@@ -1,0 +1,38 @@
+//! The Rust side of `long_double.c`, which does what only C can with that type.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use symheap_core::collective::Element;
+use symheap_core::memory::Completion;
+use symheap_core::scalar::Kernel;
+
+use super::call::{Arithmetic, Call, Type};
+use super::context::ContextHandle;
+use super::rma;
+
+pub(super) extern "C" fn kernel(operator: c_int) -> Kernel {
+    unsafe extern "C" {
+        safe fn symheap_long_double_kernel(operator: c_int) -> Kernel;
+    }
+    symheap_long_double_kernel(operator)
+}
+
+/// The `p` and `g`, once C has put the value in memory.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn symheap_move_value(
+    name: *const c_char,
+    ctx: ContextHandle,
+    is_put: bool,
+    dest: *mut u8,
+    source: *const u8,
+    size: usize,
+    pe: c_int,
+) {
+    const BYTES: &Type = &Type { element: Element::BYTE, arithmetic: Arithmetic::None };
+    // SAFETY: the name is a string literal, and the caller vouches for the element.
+    unsafe {
+        let name = CStr::from_ptr(name).to_str().unwrap_or_default();
+        let call = Call { name, ty: BYTES, completion: Completion::Blocking };
+        (if is_put { rma::put } else { rma::get })(dest, source, size, pe, ctx, &call);
+    }
+}

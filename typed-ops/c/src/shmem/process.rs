@@ -1,0 +1,59 @@
+//! What an OpenSHMEM program expects of its process: symmetric globals, and output in whole lines.
+
+use symheap_core::memory::{Executable, share_statics};
+
+use crate::failure::fail;
+
+/// Global variables can become symmetric only while no other thread uses them, and OpenMP or MPI may
+/// start some before `shmem_init`. So a program that uses OpenSHMEM gets this done as it loads.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        let program = Executable::this();
+        if is_static() || ["shmem_", "start_pes"].iter().any(|name| program.links_to(name)) {
+            // The libraries that an executable names all start before it does.
+            share_statics(program.links_to("libsymheap.so")).unwrap_or_else(|error| fail(error));
+        }
+    }
+    on_load
+};
+
+/// The second chance, for a program that uses OpenSHMEM only through another library.
+pub(super) fn share_globals(call: &str) {
+    // This keeps the constructor in a program that links statically.
+    std::hint::black_box(&ON_LOAD);
+    if is_static() || is_linked() {
+        share_statics(false).unwrap_or_else(|error| fail(format_args!("{call}: {error}")));
+    }
+}
+
+fn is_static() -> bool {
+    Executable::this().contains((&raw const ON_LOAD).addr())
+}
+
+/// Whether the program was linked to this library, if only through another, and did not open it.
+fn is_linked() -> bool {
+    // SAFETY: a null name asks for the program's handle, which is never unloaded.
+    unsafe {
+        let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
+        !libc::dlsym(program, c"pshmem_init".as_ptr()).is_null()
+    }
+}
+
+/// Has `stdout` written line by line even to a file or pipe, as under Open MPI's launchers. Lines of
+/// different PEs then stay whole, follow the order of barriers, and survive a crash.
+pub(super) fn print_by_lines() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    // SAFETY: the stream exists. glibc and musl let its mode change at any time, if no buffer is given.
+    unsafe {
+        // A size of 1 means that the program has turned buffering off.
+        if __fbufsize(stdout) != 1 {
+            libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+            libc::fflush(stdout);
+        }
+    }
+}
