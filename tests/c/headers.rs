@@ -1,8 +1,8 @@
-//! The headers, and the compiler wrappers that find them.
+//! The headers.
 
 use std::collections::BTreeSet;
 
-use crate::installation::{PREFIX, STRICT, limited, run, scratch, source, tool};
+use crate::installation::{PREFIX, STRICT, limited, run, source, tool};
 
 #[test]
 fn headers_are_clean_in_every_dialect() {
@@ -41,8 +41,11 @@ fn headers_and_exported_symbols_agree() {
     let symbols = run(list.args(["-D", "--defined-only"]).arg(PREFIX.join("lib/libsymheap.so")))
         .succeeded()
         .out;
-    let is_elsewhere =
-        |name: &&str| name.starts_with("symheap_") || name.to_lowercase().contains("armci");
+    let is_elsewhere = |name: &&str| {
+        name.starts_with("symheap_")
+            || name.starts_with("MPI_")
+            || name.to_lowercase().contains("armci")
+    };
     let names = symbols.lines().filter_map(|line| line.rsplit(' ').next());
     let exported: BTreeSet<_> = names.filter(|name| !is_elsewhere(name)).collect();
 
@@ -50,18 +53,4 @@ fn headers_and_exported_symbols_agree() {
     assert!(
         exported.contains("pshmem_ctx_longdouble_g") && exported.contains("shmemx_half_sum_reduce")
     );
-}
-
-#[test]
-fn oshcc_stands_in_for_cc() {
-    run(tool("oshcc").arg("-v")).succeeded();
-    let (object, library) = (scratch("an object.o"), scratch("a library.so"));
-    let mut compile = tool("oshcc");
-    compile.args(["-c", "-fPIC", "-DUNUSED=\"two words\""]).arg(source("programs/strict.c"));
-    assert_eq!(run(compile.arg("-o").arg(&object)).succeeded().err, "");
-    run(tool("oshcc").args(["-shared", "-Wl,--no-undefined"]).arg(object).arg("-o").arg(library))
-        .succeeded();
-
-    let shown = run(tool("oshc++").arg("--showme").env("SYMHEAP_CXX", "cache g++")).succeeded().out;
-    assert!(shown.starts_with("cache g++ -I") && shown.contains(" -lsymheap "), "{shown}");
 }

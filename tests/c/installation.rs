@@ -1,11 +1,13 @@
 //! Installs the C library once, and builds and runs programs with it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+use symheap_tests::Launcher;
 
 pub(crate) const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 
@@ -68,8 +70,7 @@ pub(crate) fn tool(name: &str) -> Command {
 
 /// The executable of a file in `programs`.
 pub(crate) fn program(file: &'static str) -> PathBuf {
-    static BUILT: LazyLock<Mutex<HashMap<&str, Arc<OnceLock<PathBuf>>>>> =
-        LazyLock::new(Mutex::default);
+    static BUILT: Mutex<BTreeMap<&str, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
     let entry = BUILT.lock().unwrap().entry(file).or_default().clone();
     let build = || {
         let (compiler, output) = (
@@ -84,8 +85,26 @@ pub(crate) fn program(file: &'static str) -> PathBuf {
 }
 
 pub(crate) fn oshrun(pes: usize, program: impl AsRef<OsStr>) -> Command {
-    let mut command = tool("oshrun");
-    command.arg("-np").arg(pes.to_string()).arg(program);
+    job(Launcher::Local, pes, program)
+}
+
+/// A job with no time limit. The local launcher of a C program is `oshrun`.
+pub(crate) fn unlimited(launcher: Launcher, pes: usize, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(PREFIX.join("bin/oshrun"));
+    match launcher {
+        Launcher::Local => _ = command.args(["-np", &pes.to_string()]).arg(program),
+        Launcher::Mpi => command = launcher.command(pes, program),
+    }
+    // Open MPI would let a second pass between its signals to a failed job.
+    command.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
+    command
+}
+
+pub(crate) fn job(launcher: Launcher, pes: usize, program: impl AsRef<OsStr>) -> Command {
+    let job = unlimited(launcher, pes, program);
+    let mut command = limited(job.get_program());
+    command.args(job.get_args());
+    command.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command
 }
 
@@ -109,15 +128,25 @@ impl Ran {
         self
     }
 
-    /// Checks that the error output is one line that matches `pattern`, where `*` is any text.
+    /// Checks that the error output matches `pattern` line for line, where `*` is any text. The
+    /// notices that `mpirun` frames with dashes are left out.
     #[track_caller]
     pub(crate) fn said(&self, status: i32, pattern: &str) {
-        let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
-        let rest = self.err.strip_prefix(first).and_then(|rest| {
-            others.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
-        });
-        let is_whole = rest == Some("\n") || rest.is_some() && pattern.ends_with('*');
-        assert!(is_whole && self.err.lines().count() == 1, "wanted {pattern:?}, but got {self:#?}");
-        assert_eq!(self.status, Some(status), "{}", self.err);
+        let mut is_framed = false;
+        let is_ours = |line: &&str| {
+            is_framed ^= line.starts_with("-----");
+            !is_framed && !line.starts_with("-----")
+        };
+        let matches = |line: &str, pattern: &str| {
+            let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
+            let rest = line.strip_prefix(first).and_then(|rest| {
+                others.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+            });
+            rest == Some("") || rest.is_some() && pattern.ends_with('*')
+        };
+        let lines: Vec<_> = self.err.lines().filter(is_ours).collect();
+        let is_right = lines.len() == pattern.lines().count()
+            && lines.iter().zip(pattern.lines()).all(|(line, pattern)| matches(line, pattern));
+        assert!(is_right && self.status == Some(status), "wanted {pattern:?}, but got {self:#?}");
     }
 }

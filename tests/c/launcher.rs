@@ -38,6 +38,14 @@ fn the_count_is_read_as_people_write_it() {
 }
 
 #[test]
+fn a_command_line_for_open_mpi_works() {
+    std::os::unix::fs::symlink("/bin/echo", scratch("nearby")).unwrap();
+    let mut job = tool("oshrun");
+    job.args(["--allow-run-as-root", "--mca", "memory", "^patcher", "-np", "2", "nearby", "PE"]);
+    assert_eq!(run(job.current_dir(scratch(""))).succeeded().out, "PE\nPE\n");
+}
+
+#[test]
 fn only_one_pe_gets_the_input() {
     std::fs::write(scratch("input"), "a\nb\nc\n").unwrap();
     let input = File::open(scratch("input")).unwrap();

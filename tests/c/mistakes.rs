@@ -46,24 +46,16 @@ mistakes! {
 }
 
 #[test]
+#[cfg(feature = "mpi")]
+fn under_mpirun() {
+    let mut job = crate::installation::job(symheap_tests::Launcher::Mpi, 2, program("mistakes.c"));
+    run(job.arg("pe")).said(1, "symheap: PE 1: shmem_long_p to PE 2, but the job has 2 PEs");
+}
+
+#[test]
 fn collectives_that_differ() {
     run(oshrun(2, program("mistakes.c")).arg("mismatch")).said(
         1,
         "symheap: collectives do not match: PE 0 called shmem_barrier_all, but PE 1 called shmem_malloc",
-    );
-}
-
-#[test]
-fn an_exit_while_another_waits() {
-    run(oshrun(2, program("lifetime.c")).arg("early_exit"))
-        .said(1, "symheap: PE 1 has exited, while PE 0 waits for it in shmem_barrier_all");
-}
-
-#[test]
-fn a_setting_that_makes_no_sense() {
-    let mut job = crate::installation::limited(program("lifetime.c"));
-    run(job.arg("count").env("SHMEM_SYMMETRIC_SIZE", "lots")).said(
-        1,
-        "symheap: PE 0: shmem_init: SHMEM_SYMMETRIC_SIZE is \"lots\", but it must be a size*",
     );
 }

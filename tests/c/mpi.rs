@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use crate::installation::{limited, oshrun, program, run, source};
+use symheap_tests::Launcher;
+
+use crate::installation::{job, limited, oshrun, program, run, source};
 
 fn on_nodes(layout: &str, file: &'static str) -> Command {
     let mut command = limited(source("../simulate-nodes"));
@@ -12,20 +14,27 @@ fn on_nodes(layout: &str, file: &'static str) -> Command {
 
 #[test]
 fn a_program_may_call_mpi_itself() {
-    for scenario in ["shmem_first", "mpi_first", "communicator", "attributes"] {
-        run(on_nodes("3", "with_mpi.cpp").arg(scenario)).succeeded();
+    for scenario in ["shmem_alone", "communicator", "attributes"] {
+        run(job(Launcher::Mpi, 3, program("with_mpi.cpp")).arg(scenario)).succeeded();
+    }
+}
+
+#[test]
+fn the_two_libraries_start_and_end_in_any_order() {
+    for scenario in ["shmem_outside", "mpi_outside", "shmem_earlier", "mpi_earlier"] {
+        run(job(Launcher::Mpi, 2, program("with_mpi.cpp")).arg(scenario)).succeeded();
+    }
+    for scenario in ["shmem_outside", "mpi_earlier"] {
+        run(on_nodes("1+1", "with_mpi.cpp").arg(scenario)).succeeded();
     }
 }
 
 #[test]
 fn under_oshrun_such_a_program_is_sent_to_mpirun() {
-    let ran = run(oshrun(2, program("with_mpi.cpp")).arg("mpi_first"));
-    assert_eq!(ran.status, Some(1));
-    assert!(
-        ran.err.contains("has started MPI itself, so it must be run with mpirun"),
-        "{}",
-        ran.err
-    );
+    for scenario in ["mpi_outside", "shmem_outside"] {
+        run(oshrun(2, program("with_mpi.cpp")).arg(scenario))
+            .said(1, "symheap: PE *: this program * MPI itself, so it must be run with mpirun*");
+    }
 }
 
 #[test]
@@ -46,7 +55,9 @@ fn other_nodes_reach_globals_teams_and_locks() {
 #[test]
 fn global_exit_gives_its_status() {
     for status in [0, 7] {
-        let ran = run(on_nodes("3", "lifetime.c").args(["global_exit", &status.to_string()]));
+        let ran =
+            run(job(Launcher::Mpi, 3, program("lifetime.c"))
+                .args(["global_exit", &status.to_string()]));
         assert_eq!(ran.status, Some(status), "{}", ran.err);
     }
 }

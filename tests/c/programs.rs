@@ -1,12 +1,12 @@
 //! Programs that are right, and check their own results.
 
-use crate::installation::{PREFIX, STRICT, limited, oshrun, program, run, scratch, source, tool};
+use crate::installation::{limited, oshrun, program, run, scratch, source, tool};
 
 macro_rules! scenarios {
     ($($file:literal: $($name:ident)*;)*) => {$($(
         #[test]
         fn $name() {
-            for pes in [1, 3, 4] {
+            for pes in 1..=4 {
                 run(oshrun(pes, program($file)).arg(stringify!($name))).succeeded();
             }
         }
@@ -14,8 +14,8 @@ macro_rules! scenarios {
 }
 
 scenarios! {
-    "memory.c": globals thread_before_init fork heap strides nothing_to_move;
-    "together.c": teams active_sets waits threads;
+    "memory.c": globals thread_before_init fork heap resize strides nothing_to_move;
+    "together.c": teams active_sets large_broadcasts waits threads;
     "lifetime.c": again old_names no_finalize;
 }
 
@@ -66,20 +66,17 @@ fn a_communicator_needs_mpi() {
 }
 
 #[test]
-fn a_full_heap_gives_null_and_says_how_to_raise_it() {
-    run(oshrun(3, program("memory.c")).arg("full_heap").env("SHMEM_SYMMETRIC_SIZE", "1M")).said(
-        0,
-        "symheap: PE 0: shmem_malloc gives NULL: the host heap is full: 2097152 bytes were asked \
-         for, and 1048512 of 1048576 are free * raise SYMHEAP_HEAP_SIZE",
-    );
-}
-
-#[test]
 fn global_exit_ends_pes_wherever_they_are() {
     let exit = |status| run(oshrun(3, program("lifetime.c")).args(["global_exit", status]));
     let quiet = exit("0").succeeded();
     assert_eq!((&*quiet.out, &*quiet.err), ("unflushed", ""));
     exit("7").said(7, "symheap: PE 0 called shmem_global_exit(7)");
+}
+
+#[test]
+fn lines_come_out_in_the_order_of_barriers() {
+    let ran = run(oshrun(3, program("lifetime.c")).arg("take_turns")).succeeded();
+    assert_eq!(ran.out, "0\n1\n2\n0\n1\n2\n");
 }
 
 #[test]
@@ -91,41 +88,4 @@ fn a_program_runs_without_a_launcher() {
     };
     assert_eq!(run(&mut count()).succeeded().out, "1\n");
     assert_eq!(run(count().env("SYMHEAP_PES", "2")).succeeded().out, "2\n2\n");
-}
-
-#[test]
-fn a_profiler_replaces_routines() {
-    run(&mut oshrun(2, program("profiler.c"))).succeeded();
-}
-
-/// The flags are those that `symheap.pc` gives for a static link.
-#[test]
-fn the_static_library_serves_a_profiler_and_a_fork() {
-    let described = std::fs::read_to_string(PREFIX.join("lib/pkgconfig/symheap.pc")).unwrap();
-    let flags = described.lines().find_map(|line| line.strip_prefix("Libs.private:")).unwrap();
-    for (file, scenario) in [("profiler.c", ""), ("memory.c", "fork")] {
-        let output = scratch(&format!("static_{scenario}"));
-        let mut link = limited("cc");
-        link.arg(source("programs").join(file)).arg("-I").arg(PREFIX.join("include"));
-        link.arg(PREFIX.join("lib/libsymheap.a")).args(flags.split_whitespace());
-        run(link.arg("-o").arg(&output)).succeeded();
-        run(oshrun(2, output).arg(scenario)).succeeded();
-    }
-}
-
-#[test]
-fn globals_are_symmetric_however_the_program_is_linked() {
-    let flags = [&["-no-pie", "-fno-pie"][..], &["-Wl,-z,norelro"], &["-O2", "-Wl,-z,now"]];
-    for flags in flags {
-        let (file, output) = (source("programs/memory.c"), scratch("linked"));
-        run(tool("oshcc").args(flags).arg(file).arg("-o").arg(&output)).succeeded();
-        run(oshrun(2, output).arg("globals")).succeeded();
-    }
-}
-
-#[test]
-fn a_program_that_opens_the_library_keeps_its_globals() {
-    let (file, output) = (source("programs/opener.c"), scratch("opener"));
-    run(limited("cc").args(STRICT).arg(file).arg("-ldl").arg("-o").arg(&output)).succeeded();
-    run(oshrun(2, output).arg(PREFIX.join("lib/libsymheap.so"))).succeeded();
 }

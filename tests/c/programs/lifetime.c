@@ -57,16 +57,30 @@ static void global_exit(int status)
     for (;;) pause();
 }
 
+static void take_turns(void)
+{
+    shmem_init();
+    locate();
+    for (int turn = 0; turn < 2 * n; turn++, shmem_barrier_all())
+        if (turn % n == me) printf("%d\n", me);
+    shmem_finalize();
+}
+
+static void spawn(const char *self)
+{
+    shmem_init();
+    CHECK(setenv("SELF", self, 1) == 0 && system("\"$SELF\" count") == 0);
+    shmem_finalize();
+}
+
 int main(int argc, char **argv)
 {
     SCENARIO(again) again();
     SCENARIO(old_names) old_names();
     SCENARIO(global_exit) global_exit(atoi(argv[2]));
     SCENARIO(no_finalize) shmem_init(), shmem_barrier_all();
-    SCENARIO(early_exit) {
-        shmem_init();
-        if (shmem_my_pe() == 0) shmem_barrier_all();
-    }
-    SCENARIO(count) shmem_init(), printf("%d\n", shmem_n_pes()), shmem_finalize();
+    SCENARIO(take_turns) take_turns();
+    SCENARIO(spawn) spawn(argv[0]);
+    SCENARIO(count) shmem_init(), shmem_finalize(), printf("%d\n", shmem_n_pes());
     return !scenarios_found;
 }

@@ -86,12 +86,22 @@ static void heap(void)
     CHECK(large[1099L << 20] == 'x');
 }
 
+static void resize(void)
+{
+    char *block = shmem_malloc(100);
+    block[99] = (char)me;
+    CHECK(shmem_realloc(block, 4096 << me) == block && shmem_realloc(block, 128) == block);
+    char *next = shmem_malloc(1), *moved = shmem_realloc(block, 129);
+    CHECK(next == block + 128 && moved > next && shmem_char_g(moved + 99, right) == right);
+    CHECK(shmem_malloc(128) == block);
+}
+
 static void full_heap(void)
 {
     long *block = shmem_malloc(8);
     *block = 5;
     CHECK(!shmem_malloc(2 << 20) && !shmem_calloc(SIZE_MAX / 2, 4) && !shmem_realloc(block, SIZE_MAX));
-    CHECK(shmem_long_g(block, right) == 5 && shmem_malloc(1 << 19));
+    CHECK(shmem_long_g(block, right) == 5 && shmem_realloc(block, 3 << 18) && shmem_realloc(block, 1 << 20));
 }
 
 static void strides(void)
@@ -133,6 +143,7 @@ int main(int argc, char **argv)
     SCENARIO(globals) globals();
     SCENARIO(fork) child_keeps_to_itself();
     SCENARIO(heap) heap();
+    SCENARIO(resize) resize();
     SCENARIO(full_heap) full_heap();
     SCENARIO(strides) strides();
     SCENARIO(nothing_to_move) nothing_to_move();

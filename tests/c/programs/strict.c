@@ -15,5 +15,9 @@ int main(void)
     shmem_signal_set(contexts[0], (uint64_t *)sync_array, 1, 0);
     shmem_sync(team);
 #endif
+#ifdef __cplusplus
+    volatile long *word = sync_array;
+    shmem_long_wait_until(word, SHMEM_CMP_EQ, 0), shmem_wait(word, 1), shmem_set_lock(word);
+#endif
     shmem_global_exit(0);
 }

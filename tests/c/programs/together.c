@@ -49,6 +49,22 @@ static void active_sets(void)
     CHECK(sum == n && sync[0] == -7);
 }
 
+/* An idle root helps with the copy, but only into symmetric memory. */
+static void large_broadcasts(void)
+{
+    enum { COUNT = 70001 };
+    static int source[COUNT], shared[COUNT + 1];
+    int *private = calloc(COUNT + 1, sizeof *private);
+    for (int round = 0; round < 4 * n; round++) {
+        int root = round / 4, *dest = (round + me) % 2 ? shared : private, *from = round & 2 ? dest : source;
+        for (int i = 0; i < COUNT; i++) dest[i] = -1, from[i] = me == root ? i + round : -1;
+        shmem_broadcast32(dest, from, COUNT, root, 0, 0, n, NULL);
+        for (int i = 0; i < COUNT; i++) CHECK(dest[i] == (me == root && from != dest ? -1 : i + round));
+        CHECK(dest[COUNT] == 0);
+    }
+    free(private);
+}
+
 static void waits(void)
 {
     static long words[3] = {1, 1, 1}, flag;
@@ -105,6 +121,7 @@ int main(int argc, char **argv)
     locate();
     SCENARIO(teams) teams();
     SCENARIO(active_sets) active_sets();
+    SCENARIO(large_broadcasts) large_broadcasts();
     SCENARIO(waits) waits();
     SCENARIO(threads) threads();
     shmem_finalize();

@@ -1,0 +1,50 @@
+/* In each scenario PE 1 lets the others down. */
+
+#include <shmemx.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "scenario.h"
+
+static long lock, flag, words[4];
+
+/* PE 1 does what the second argument names. */
+static void go(const char *how)
+{
+    if (!strcmp(how, "exit")) exit(0);
+    if (!strcmp(how, "fail")) exit(3);
+    if (!strcmp(how, "kill")) raise(SIGKILL);
+    if (!strcmp(how, "crash")) raise(SIGSEGV);
+    if (!strcmp(how, "finalize")) shmem_finalize(), exit(0);
+    CHECK(!strcmp(how, "dawdle"));
+    sleep(2);
+    shmem_long_p(&flag, 7, 0);
+}
+
+int main(int argc, char **argv)
+{
+    SCENARIO(start_up) if (shmemx_rank() == 1) go(argv[2]);
+    shmem_init();
+    locate();
+    SCENARIO(lock) if (me == 1) shmem_set_lock(&lock);
+    shmem_barrier_all();
+    if (me == 1 && argc > 2) go(argv[2]);
+
+    SCENARIO(barrier) shmem_barrier_all();
+    SCENARIO(active_set) shmem_barrier(0, 0, n, words);
+    SCENARIO(lock) shmem_set_lock(&lock);
+    SCENARIO(flag) if (me == 0) shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 7);
+    SCENARIO(roots) shmem_long_broadcast(SHMEM_TEAM_WORLD, words, words, 1, me);
+    SCENARIO(counts) shmem_long_sum_reduce(SHMEM_TEAM_WORLD, words, words, 1 + me);
+    SCENARIO(types) {
+        if (me == 0) shmem_long_max_reduce(SHMEM_TEAM_WORLD, words, words, 1);
+        if (me == 1) shmem_double_max_reduce(SHMEM_TEAM_WORLD, (double *)words, (double *)words, 1);
+    }
+    SCENARIO(linger) {
+        printf("%d\n", (int)getpid());
+        if (me == 0) shmem_barrier_all();
+        sleep(100);
+    }
+    shmem_finalize();
+    return !scenarios_found;
+}
