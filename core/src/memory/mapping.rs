@@ -100,6 +100,9 @@ impl AsFd for SharedFile {
 }
 
 /// A [`SharedFile`] in this process's address space.
+///
+/// Pages leave it by way of the C library's `madvise` and `munmap`. MPI hooks those two, and would
+/// otherwise have an RDMA adapter go on using the old pages that it has registered.
 pub(crate) struct Mapping {
     start: *mut u8,
     reserved: usize,
@@ -127,6 +130,11 @@ impl Mapping {
 
     /// Zeroes `range` by giving its pages back to the system.
     pub(crate) fn discard(&self, range: Range<usize>) -> Result<()> {
+        let page = rustix::param::page_size();
+        let pages = range.start.next_multiple_of(page)..range.end.min(self.len()) / page * page;
+        let first = self.base.wrapping_add(pages.start).cast();
+        // SAFETY: the pages lie within the mapping, and their contents are about to go anyway.
+        unsafe { libc::madvise(first, pages.len(), libc::MADV_DONTNEED) };
         let punch = fs::FallocateFlags::PUNCH_HOLE | fs::FallocateFlags::KEEP_SIZE;
         fs::fallocate(&self.file.fd, punch, range.start as u64, range.len() as u64)
             .map_err(|cause| Error::system("give memory back to the system", cause))
@@ -137,6 +145,44 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         fork::forget(self.base);
         // SAFETY: the range is this value's own, and whatever points into it keeps it alive.
-        _ = unsafe { mm::munmap(self.start.cast(), self.reserved) };
+        unsafe { libc::munmap(self.start.cast(), self.reserved) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::ffi::{c_int, c_void};
+
+    use super::SharedFile;
+
+    thread_local! {
+        /// The address and length that a hook has last seen.
+        static SEEN: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn madvise(at: *mut c_void, len: usize, advice: c_int) -> c_int {
+        SEEN.set((at.addr(), len));
+        // SAFETY: the arguments are the caller's.
+        unsafe { libc::syscall(libc::SYS_madvise, at, len, advice) as c_int }
+    }
+
+    #[unsafe(no_mangle)]
+    unsafe extern "C" fn munmap(at: *mut c_void, len: usize) -> c_int {
+        SEEN.set((at.addr(), len));
+        // SAFETY: the arguments are the caller's.
+        unsafe { libc::syscall(libc::SYS_munmap, at, len) as c_int }
+    }
+
+    #[test]
+    fn hooks_on_the_c_library_see_pages_leave() {
+        let page = rustix::param::page_size();
+        let mapping = SharedFile::create("test", 8 * page).unwrap().map(page).unwrap();
+        mapping.discard(page - 1..4 * page + 1).unwrap();
+        assert_eq!(SEEN.get(), (mapping.base().addr() + page, 3 * page));
+        let whole = (mapping.start.addr(), mapping.reserved);
+        drop(mapping);
+        assert_eq!(SEEN.get(), whole);
     }
 }
