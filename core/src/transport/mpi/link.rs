@@ -130,8 +130,10 @@ impl Link {
 
     /// Gives the open packet bulk data, which its one record describes, and seals it.
     pub(super) fn seal_with(&mut self, outbox: &mut Outbox, cargo: Cargo) {
+        // The end of a get is awaited, but a put's buffer is free before any receipt.
+        let urgent = matches!(cargo, Cargo::Get(..));
         self.open(outbox).cargo = Some(cargo);
-        self.seal(outbox, true);
+        self.seal(outbox, urgent);
     }
 
     /// Seals the open packet, if there is one, as the last for a while.
