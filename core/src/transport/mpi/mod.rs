@@ -161,9 +161,9 @@ impl Network {
         self.wanted.load(Relaxed) > 0
     }
 
-    /// Sends what a program that is outside the library has left. Says whether it is still issuing.
-    fn tick(&self) -> bool {
-        self.open_endpoint().is_some_and(|mut endpoint| {
+    /// Sends what a program that is outside the library has left. See [`origin::Origin::tick`].
+    fn tick(&self) -> usize {
+        self.open_endpoint().map_or(0, |mut endpoint| {
             let Endpoint { origin, outbox, .. } = &mut *endpoint;
             outbox.send_all_receipts();
             origin.tick(outbox)
@@ -190,6 +190,10 @@ impl Network {
             if let Some(waited) = backoff.pause() {
                 self.node.leave_if_ended();
                 pe.inspect(|&pe| self.report_stall(pe, waited));
+            }
+            // The mutex is not fair, and would go back to this thread before a sleeper has woken.
+            if self.is_wanted() {
+                std::thread::yield_now();
             }
             endpoint = self.endpoint();
         }

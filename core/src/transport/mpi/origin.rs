@@ -17,8 +17,10 @@ use crate::job::Node;
 const LONE: usize = 8;
 const LONE_TO_ONE: usize = 2;
 
-/// How long a packet may stay open during a burst that never pauses.
+/// How long a packet may stay open during a burst that never pauses, for each so many PEs that the
+/// burst goes to. With one time for all, a burst to thousands would send each record alone.
 const LONGEST_HOLD: Duration = Duration::from_millis(1);
+const PES_TO_A_HOLD: usize = 128;
 
 /// The cost of the packets that may wait for their windows before an issuer has to wait too.
 const BACKLOG: usize = 4 << 20;
@@ -38,16 +40,16 @@ pub(super) struct Origin {
     lone: Vec<usize>,
     /// Since when some packet has been left open.
     holding: Option<Instant>,
-    /// Whether a record has been issued since the last tick.
-    bursting: bool,
+    /// The operations that have been posted since the last tick.
+    posted: usize,
 }
 
 impl Origin {
     pub(super) fn new(limits: Limits, pes: usize) -> Self {
         let links = std::iter::repeat_with(|| None).take(pes).collect();
         let busy = Roster::new(pes);
-        let (behind, backlog, flowing, lone, holding, bursting) = Default::default();
-        Self { limits, links, busy, behind, backlog, flowing, lone, holding, bursting }
+        let (behind, backlog, flowing, lone, holding, posted) = Default::default();
+        Self { limits, links, busy, behind, backlog, flowing, lone, holding, posted }
     }
 
     #[inline]
@@ -84,7 +86,7 @@ impl Origin {
     /// Ends an operation to `pe` that nobody waits for.
     #[inline]
     pub(super) fn post(&mut self, outbox: &mut Outbox, pe: usize) {
-        self.bursting = true;
+        self.posted += 1;
         if self.lone.len() < LONE && self.lone.iter().filter(|&&to| to == pe).count() < LONE_TO_ONE
         {
             self.lone.push(pe);
@@ -110,15 +112,18 @@ impl Origin {
         }
     }
 
-    /// The progress thread's look at the burst. Says whether one is going on.
-    pub(super) fn tick(&mut self, outbox: &mut Outbox) -> bool {
-        let bursting = std::mem::take(&mut self.bursting);
-        if !bursting {
+    /// The progress thread's look at the burst. Gives the operations posted since its last.
+    pub(super) fn tick(&mut self, outbox: &mut Outbox) -> usize {
+        let posted = std::mem::take(&mut self.posted);
+        if posted == 0 {
             self.end_burst(outbox);
-        } else if self.holding.is_some_and(|since| since.elapsed() >= LONGEST_HOLD) {
+        } else if let Some(since) = self.holding
+            && since.elapsed()
+                >= LONGEST_HOLD * self.busy_pes().len().div_ceil(PES_TO_A_HOLD) as u32
+        {
             self.flush(outbox);
         }
-        bursting
+        posted
     }
 
     /// The PEs to which something is on its way.

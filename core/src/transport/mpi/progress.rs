@@ -16,6 +16,9 @@ const KEEP_POLLING: Duration = Duration::from_micros(100);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(1);
 
+/// Operations in one nap from which none is lone, so that looking in sooner would only slow them.
+const DENSE_BURST: usize = 128;
+
 /// The thread ends when the network has been closed.
 pub(super) fn spawn(network: Arc<Network>) -> Result<JoinHandle<()>> {
     let work = move || {
@@ -36,7 +39,8 @@ fn run(network: &Network) {
             continue;
         }
         if let Some(mut endpoint) = network.try_endpoint() {
-            if endpoint.poll() {
+            // Open MPI may report a message only at the test after the one that has read it.
+            if endpoint.poll() || endpoint.poll() {
                 served = Instant::now();
                 needed = served;
             } else if endpoint.is_flowing() {
@@ -46,7 +50,7 @@ fn run(network: &Network) {
         if served.elapsed() < KEEP_POLLING && !network.is_wanted() {
             continue;
         }
-        if network.tick() {
+        if (1..DENSE_BURST).contains(&network.tick()) {
             needed = Instant::now();
         }
         network.node.leave_if_ended();
