@@ -329,7 +329,7 @@ impl Context {
     /// Refuses an atomic on a word that is misaligned, or too wide for a GPU.
     #[track_caller]
     pub(crate) fn check_word(&self, call: &str, address: usize, width: usize, segment: SegmentId) {
-        let off_by = address % width;
+        let off_by = address & (width - 1);
         if off_by != 0 {
             self.job.refuse(format_args!(
                 "{call} on a misaligned word: its {width} bytes begin {off_by} past a multiple of {width}"

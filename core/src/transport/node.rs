@@ -79,7 +79,8 @@ impl Node {
     pub(crate) fn atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
         let width = atomic.scalar.size();
         let word = self.resolve(place, width)?;
-        if !word.ptr.addr().is_multiple_of(width) {
+        // Widths are powers of two, and a division would cost more than the atomic.
+        if word.ptr.addr() & (width - 1) != 0 {
             let message = format!(
                 "a request for an atomic of {width} bytes at {} is misaligned",
                 place.offset
