@@ -120,6 +120,7 @@ impl Bootstrap for Mpi {
     fn abort(&self) -> fn(u8) -> ! {
         |status| {
             if !environment::is_finalized() {
+                await_last_words();
                 SimpleCommunicator::world().abort(status.into());
             }
             job::exit_now(status)
@@ -161,6 +162,15 @@ impl Bootstrap for Mpi {
         if !environment::is_finalized() {
             drop(communicator.map(std::mem::ManuallyDrop::into_inner));
         }
+    }
+}
+
+/// Gives the launcher a moment to read the pipe that is this PE's error output. An abort would have
+/// it print its own notice first, or lose the message altogether.
+fn await_last_words() {
+    let is_unread = || rustix::io::ioctl_fionread(std::io::stderr()).is_ok_and(|bytes| bytes > 0);
+    for _ in (0..100).take_while(|_| is_unread()) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
     }
 }
 
