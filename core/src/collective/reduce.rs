@@ -185,10 +185,8 @@ impl<'a> Round<'a> {
         count: usize,
     ) {
         let (size, seat) = (reduction.element.size, self.team.seat);
+        // Its messages take a barrier's paths, so it needs no barrier to find a mismatch.
         let spans_nodes = self.team.spread.is_some();
-        if spans_nodes {
-            self.barrier();
-        }
         // SAFETY: the caller vouches for the buffers, and `in_slices` for what it passes.
         unsafe {
             let fold = |inputs: &[*mut u8], outputs: &[*mut u8], offset, count| {
