@@ -60,6 +60,17 @@ impl Launcher {
     }
 }
 
+/// The ways to lie on two nodes that matrices and examples go through, if this build can.
+pub const LAYOUTS: &[&str] =
+    if cfg!(feature = "mpi") { &["1+1", "2+2", "1+3", "--round-robin 2+2"] } else { &[] };
+
+/// The command that runs `program` on simulated nodes. `layout` has `simulate-nodes`'s arguments.
+pub fn on_nodes(layout: &str, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/simulate-nodes"));
+    command.args(layout.split(' ')).arg(program).env("RUST_BACKTRACE", "0").stdin(Stdio::null());
+    command
+}
+
 /// How a command ended.
 #[derive(Debug)]
 pub struct Ended {

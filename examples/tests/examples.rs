@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use symheap_tests::{Launcher, finish};
+use symheap_tests::{LAYOUTS, Launcher, finish, on_nodes};
 
 fn program(example: &str) -> PathBuf {
     let folder = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
@@ -28,6 +28,10 @@ fn passes(example: &str, arguments: &[&str], phrase: &str, on_each_pe: bool) {
             let lines = ended.succeeded().out.matches(phrase).count();
             assert_eq!(lines, if on_each_pe { pes } else { 1 }, "{launcher:?}: {ended:#?}");
         }
+    }
+    for layout in LAYOUTS {
+        let ended = finish(on_nodes(layout, program(example)).args(arguments));
+        assert!(ended.succeeded().out.contains(phrase), "{layout}: {ended:#?}");
     }
 }
 

@@ -33,10 +33,14 @@ fn matrix(file: &str, compiler: &str, language: &str) -> usize {
         .arg("-I")
         .arg(&folder);
     run(compile.arg("-o").arg(folder.join("matrix"))).succeeded();
-    let ran = run(&mut oshrun(3, folder.join("matrix"))).succeeded();
-    print!("{}", ran.out);
-    assert_eq!(ran.out, format!("{} cells\n", text.matches("    case ").count()));
-    text.matches("    case ").count()
+    let (matrix, cells) = (folder.join("matrix"), text.matches("    case ").count());
+    let check = |job: &mut _| assert_eq!(run(job).succeeded().out, format!("{cells} cells\n"));
+    check(&mut oshrun(3, &matrix));
+    for layout in symheap_tests::LAYOUTS {
+        check(limited(source("../simulate-nodes")).args(layout.split(' ')).arg(&matrix));
+    }
+    println!("{cells} cells");
+    cells
 }
 
 #[test]

@@ -14,6 +14,7 @@ const SHORT_STALL: &[(&str, &str)] = &[("SYMHEAP_STALL_SECONDS", "0.5")];
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(a_pe_panics) on ["2+2"], succeeds: false, says: &["PE 3: out of luck"]),
     case!(Pe(a_pe_exits_with_an_error) on ["2+2"], succeeds: false, says: &["PE 3 exited with status 5"]),
+    case!(Pe(a_pe_ends_the_job) on ["2+2"]),
     case!(Pe(a_pe_is_killed) on ["2+2"], succeeds: false),
     case!(Pe(a_node_is_lost) on ["2+1"], succeeds: false),
     case!(
@@ -24,7 +25,8 @@ pub(crate) const CASES: &[Case] = &[
     case!(
         Pe(a_pe_finishes_before_a_broadcast) on ["1+1", "1+1+1"],
         succeeds: false,
-        says: &["collectives do not match", "called broadcast_value on 1 of u8", "called finish"],
+        // Either the mismatch or the departure may be seen first.
+        says: &["finish", "broadcast_value on 1 of u8"],
     ),
     case!(
         Pe(nobody_is_left_to_set_a_flag) on ["1+1", "2+2"],
@@ -70,6 +72,15 @@ fn a_pe_panics(world: &World) -> Outcome {
 
 fn a_pe_exits_with_an_error(world: &World) -> Outcome {
     spoil_a_barrier(world, || exit(5))
+}
+
+fn a_pe_ends_the_job(world: &World) -> Outcome {
+    if world.my_pe() == world.n_pes() - 1 {
+        world.global_exit(0);
+    }
+    loop {
+        std::thread::park();
+    }
 }
 
 fn a_pe_is_killed(world: &World) -> Outcome {

@@ -6,11 +6,12 @@ mod one_sided;
 mod start_up;
 mod traffic;
 
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use symheap::mpi::rsmpi;
 use symheap::{Failure, World};
+use symheap_tests::{Ended, finish, on_nodes};
 
 /// Names the case that this process is a PE of.
 const CASE: &str = "CLUSTER_CASE";
@@ -56,23 +57,15 @@ impl Case {
 
     fn launch(&self, layout: &str) -> Result<(), Failed> {
         let is_mpich = rsmpi::environment::library_version()?.contains("MPICH");
-        let output = Command::new("timeout")
-            .args(["-k", "5", "120", concat!(env!("CARGO_MANIFEST_DIR"), "/simulate-nodes")])
-            .args(is_mpich.then_some("--mpich"))
-            .args(layout.split(' '))
-            .arg(std::env::current_exe()?)
-            .env(CASE, self.name)
-            .envs(self.environment.iter().copied())
-            .stdin(Stdio::null())
-            .output()?;
-        let (status, errors) = (output.status, String::from_utf8_lossy(&output.stderr));
+        let layout = format!("{}{layout}", if is_mpich { "--mpich " } else { "" });
+        let mut job = on_nodes(&layout, std::env::current_exe()?);
+        let Ended { status, out, err: errors } =
+            finish(job.env(CASE, self.name).envs(self.environment.iter().copied()));
         // A panic's report has a second part, for when nobody has caught it.
         let messages =
             errors.matches("symheap: ").count() - errors.matches("so the job ends").count();
-        let complaint = if matches!(status.code(), Some(124) | None) {
-            "it did not end".into()
-        } else if status.success() != self.succeeds {
-            format!("it ended with {status}")
+        let complaint = if (status == Some(0)) != self.succeeds {
+            format!("it ended with status {status:?}")
         } else if messages != usize::from(!self.says.is_empty()) {
             format!("it printed {messages} messages")
         } else if let Some(missing) = self.says.iter().find(|part| !errors.contains(**part)) {
@@ -80,7 +73,7 @@ impl Case {
         } else {
             return Ok(());
         };
-        Err(format!("{complaint}:\n{}{errors}", String::from_utf8_lossy(&output.stdout)).into())
+        Err(format!("{complaint}:\n{out}{errors}").into())
     }
 }
 

@@ -9,16 +9,19 @@ use symheap::{Cmp, Signal, Strided, World};
 use crate::traffic::Stopped;
 use crate::{Case, Outcome, case, numbers};
 
+const ROOMY: &[(&str, &str)] = &[("SYMHEAP_HEAP_SIZE", "3G"), ("SYMHEAP_STALL_SECONDS", "0")];
+
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(complete_while_the_target_is_elsewhere) on ["1+1"]),
     case!(Pe(puts_arrive_though_the_origin_calls_no_more) on ["1+1"]),
     case!(Pe(updates_from_near_and_far_lose_nothing) on ["2+2", "--round-robin 1+3"]),
+    case!(Pe(all_flood_all_from_several_threads) on ["1+1+1"]),
     case!(Pe(signals_never_overtake_their_data) on ["1+1", "--round-robin 2+2"]),
     case!(Pe(small_puts_never_overtake_large_ones) on ["1+1"]),
     case!(Pe(contexts_complete_independently) on ["1+1+1"]),
     case!(Pe(a_dropped_context_completes_at_the_barrier) on ["1+1"]),
     case!(Pe(patterns_larger_than_a_packet) on ["1+1"]),
-    case!(Pe(transfers_past_2_gib) on ["1+1"], environment: &[("SYMHEAP_HEAP_SIZE", "3G")]),
+    case!(Pe(transfers_past_2_gib) on ["1+1"], environment: ROOMY),
     case!(Pe(a_lock_excludes_across_nodes) on ["2+2", "1+1+1"]),
 ];
 
@@ -93,6 +96,33 @@ fn updates_from_near_and_far_lose_nothing(world: &World) -> Outcome {
     assert_eq!(world.g(word.at(0), 0), threads * ROUNDS * 100);
     let expected = (threads * ROUNDS / 10 * 2) as f64;
     assert!(world.my_pe() != 0 || sums.to_vec().iter().all(|&sum| sum == expected));
+    Ok(())
+}
+
+/// Each thread issues more than a window and the backlog hold, in every direction at once.
+fn all_flood_all_from_several_threads(world: &World) -> Outcome {
+    const ROUNDS: usize = 24;
+    let (me, n, len) = (world.my_pe(), world.n_pes(), LENGTHS[3]);
+    let (source, sums) = (world.alloc_from(&numbers(me, LENGTHS[4]))?, world.alloc::<u64>(len)?);
+    let ones = vec![1; len];
+    std::thread::scope(|threads| {
+        for (ctx, pe) in (1..n).map(|step| (world.ctx(), (me + step) % n)) {
+            let (source, sums, ones) = (&source, &sums, &ones);
+            threads.spawn(move || {
+                let mut copies = LENGTHS.map(|len| vec![0; len]);
+                ctx.scope(|ctx| {
+                    for copy in &mut copies {
+                        let part = source.slice(..copy.len());
+                        (0..ROUNDS).for_each(|_| ctx.accumulate(sums, ones, 1, pe));
+                        ctx.get_nbi(copy, part, pe);
+                    }
+                });
+                assert!(copies.iter().all(|copy| *copy == numbers(pe, copy.len())));
+            });
+        }
+    });
+    world.barrier_all();
+    assert!(sums.to_vec() == vec![((n - 1) * LENGTHS.len() * ROUNDS) as u64; len]);
     Ok(())
 }
 

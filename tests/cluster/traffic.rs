@@ -90,11 +90,7 @@ fn a_lock_waiter_does_not_flood_the_link(world: &World) -> Outcome {
 }
 
 fn memory_is_bounded_when_all_flood_one(world: &World) -> Outcome {
-    let peak = || {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
-    };
+    let peak = || symheap_tests::status_bytes("VmHWM");
     let (sums, ones, before) = (world.alloc::<u64>(512)?, [1; 512], peak());
     let stopped = Stopped::by_pe_0(world, 3);
     std::thread::scope(|threads| {

@@ -11,6 +11,7 @@ use symheap::mpi::rsmpi::collective::SystemOperation;
 use symheap::mpi::rsmpi::topology::SimpleCommunicator;
 use symheap::mpi::rsmpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use symheap::{Cmp, Signal, Sym, World};
+use symheap_tests::median;
 
 const ROUNDS: usize = 15;
 const TABLE: usize = 1 << 21;
@@ -89,7 +90,9 @@ impl Bench<'_> {
                     time(|| _ = world.g(word, 1))
                 };
                 self.on_pe_0(target, || times.extend((0..31).map(lone_get)));
-                self.print(format_args!("{name:56}{:12.3}", median(times)));
+                if world.my_pe() == 0 {
+                    println!("{name:56}{:12.3}", median(times));
+                }
             }
         }
     }
@@ -238,9 +241,4 @@ fn time(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
     work();
     start.elapsed().as_secs_f64() * 1e6
-}
-
-fn median(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    times.get(times.len() / 2).copied().unwrap_or_default()
 }
