@@ -36,6 +36,10 @@ pub(crate) static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let features: Vec<_> = FEATURES.iter().filter(|(_, on)| *on).map(|(name, _)| *name).collect();
     let mut install = Command::new(source("../../typed-ops/c/install/install"));
     install.env("PREFIX", &first).env("PROFILE", "dev").env("FEATURES", features.join(" "));
+    // These targets resolve features as `cargo test --workspace` does, so its build is reused.
+    let all = if features.len() == FEATURES.len() { "--all-features" } else { "" };
+    let targets = "--workspace --exclude symheap-macros --lib --bins --test c";
+    install.env("CARGO_FLAGS", format!("{targets} {all}"));
     // What cargo tells a test of its package would look like a change to build scripts.
     for (name, _) in std::env::vars()
         .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
