@@ -133,13 +133,13 @@ impl Ran {
     }
 
     /// Checks that the error output matches `pattern` line for line, where `*` is any text. The
-    /// notices that `mpirun` frames with dashes are left out.
+    /// notices that `mpirun` frames with dashes are left out, and so are its failures to print them.
     #[track_caller]
     pub(crate) fn said(&self, status: i32, pattern: &str) {
         let mut is_framed = false;
         let is_ours = |line: &&str| {
             is_framed ^= line.starts_with("-----");
-            !is_framed && !line.starts_with("-----")
+            !is_framed && !line.starts_with("-----") && !line.contains("ORTE_ERROR_LOG")
         };
         let matches = |line: &str, pattern: &str| {
             let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
