@@ -131,8 +131,10 @@ template <class T> SYMHEAP_DEVICE T wait(const T *at, Cmp cmp, Value<T> value) {
   return bit_cast<T>(await_word<NumberOf<T>>(word(at), checked(cmp), bits(value)));
 }
 
-// Where the next search for any element begins, so that repeated calls come to every one.
-static __device__ u32 turn;
+// Where each set that was lately searched should be searched from next, so that repeated calls come
+// to every element: half of its address, and then an index.
+constexpr u64 TURNS = 61;
+static __device__ u64 turns[TURNS];
 
 // Consecutive words, each with a comparison. A nonzero status leaves a word out.
 template <class T> struct WaitSet {
@@ -171,10 +173,11 @@ template <class T> struct WaitSet {
   template <bool BLOCK> SYMHEAP_DEVICE size_t some(size_t *indices) const { return find<BLOCK>(indices, count, 0); }
 
   template <bool BLOCK> SYMHEAP_DEVICE size_t any() const {
-    // A scattered start cannot fall in step with a loop that searches several sets in turn.
-    u64 scattered = atomicAdd(&turn, 1u) * 0x9e3779b97f4a7c15ull;
+    u64 *turn = &turns[u64(words) % TURNS], key = u64(words) << 32, last = load_relaxed(turn);
+    // Sets that keep pushing each other out begin anywhere.
+    u32 start = last >> 32 == key >> 32 ? u32(last) : u32(u64(clock64()) * 0x9e3779b97f4a7c15ull >> 32);
     size_t index = ~size_t(0);
-    find<BLOCK>(&index, 1, __umul64hi(scattered, count));
+    if (count > 0 && find<BLOCK>(&index, 1, start % count) > 0) store_relaxed(turn, key | u32(index + 1));
     return index;
   }
 };
