@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Card;
 use super::kernels::{Kernel, MAX_SEATS, Pair, Step, Update, Walk, Watch};
@@ -201,8 +202,15 @@ impl Lane<'_> {
         let is_word = range.len() == widest && (2..=8).contains(&widest);
         if copies && matches!(route.pattern, Pattern::Run(_)) && !is_word {
             let at = range.start;
-            // SAFETY: the caller vouches for both ends.
-            return unsafe { self.copy(to.wrapping_add(at), from.wrapping_add(at), range.len()) };
+            let (to, from, len) = (to.wrapping_add(at), from.wrapping_add(at), range.len());
+            // SAFETY: the caller vouches for both ends, and only staged bytes are packed.
+            return unsafe {
+                if route.from.spacing == Spacing::Packed && self.card.is_shared.load(Relaxed) {
+                    self.card.runtime.upload_to_shared(self.stream, to, from, len)
+                } else {
+                    self.copy(to, from, len)
+                }
+            };
         }
         let (kernel, unit, scale) = match route.action {
             Action::Accumulate { scalar, scale } => {

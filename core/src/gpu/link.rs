@@ -1,7 +1,7 @@
 //! What the cards of a node share beyond the heaps. It is made with the job's first GPU heap.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::beacon::{Counter, MAX_TEAMS, SLOT};
@@ -62,7 +62,8 @@ impl Node {
             Pinned::new(&gpu.card, Arc::new(file.map(rustix::param::page_size())?))
         };
         let counters = share_file(exchange, &self.placement, file, pin)?;
-        let cards = neighbours.iter().map(|&pe| cards[pe]).collect();
+        let cards: Box<[_]> = neighbours.iter().map(|&pe| cards[pe]).collect();
+        gpu.card.is_shared.store(cards.iter().filter(|&&other| other == card).count() > 1, Relaxed);
         let link = Link {
             gpu,
             counters,

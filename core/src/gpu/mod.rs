@@ -62,6 +62,8 @@ struct Card {
     kernels: OnceLock<Result<Kernels>>,
     modules: compile::Modules,
     pins: memory::Pins,
+    /// Whether another PE has the same card. It only steers the choice of a copy.
+    is_shared: AtomicBool,
 }
 
 impl Card {
@@ -102,6 +104,7 @@ impl Gpu {
             kernels: OnceLock::new(),
             modules: compile::Modules::default(),
             pins: memory::Pins::default(),
+            is_shared: AtomicBool::new(false),
         });
         let queue = Mutex::new(Queue::new(&card)?);
         Ok(Arc::new(Self { card, queue, outstanding: AtomicBool::new(false) }))

@@ -196,6 +196,10 @@ fn two_ends() -> [Buffers; 2] {
 #[ignore = "needs a card"]
 fn card_copies_like_the_host() {
     let (ends, mut rng) = (two_ends(), seeded());
+    for len in (1..40).chain([65_535, 65_536, 65_537]) {
+        ends[0].gpu.card.is_shared.store(len != 39, std::sync::atomic::Ordering::Relaxed);
+        compare(&ends, &mut rng, Action::Put, Pattern::Run(len), [len % 7, 3], [len; 2]);
+    }
     for action in [Action::Put, Action::Get] {
         for element in [1, 2, 3, 4, 8, 16, 24] {
             for size in [1, 2, 7, 40, 300, 5000] {

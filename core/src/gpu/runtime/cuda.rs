@@ -18,6 +18,9 @@ pub(super) const BACK_END: BackEnd = BackEnd { name: "cuda", open, compile };
 /// `cuStreamBatchMemOp` takes fewer than 256 operations.
 const BATCH: usize = 16;
 
+/// Uploads longer than this go to a copy engine as they are.
+const INLINE_LIMIT: usize = 64 << 10;
+
 struct Cuda {
     device: sys::CUdevice,
     /// The device's primary context, which the CUDA runtime and cudarc use too. It is never
@@ -310,6 +313,36 @@ impl Runtime for Cuda {
 
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
         unsafe { call!(self, cuMemcpyAsync(address(to), address(from), len, stream.0.cast())) }
+    }
+
+    /// The driver gives a short upload to the compute engine, which needs a turn, but rows with gaps
+    /// to a copy engine. So the run goes as its first and third quarter, and then the other two.
+    unsafe fn upload_to_shared(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
+        if !(6..=INLINE_LIMIT).contains(&len) {
+            return unsafe { self.copy(stream, to, from, len) };
+        }
+        let (pitch, width) = (len / 2, len.div_ceil(2).div_ceil(2));
+        [0, len - pitch - width].into_iter().try_for_each(|start| {
+            let rows = sys::CUDA_MEMCPY2D {
+                srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+                srcDevice: address(from.wrapping_add(start)),
+                srcPitch: pitch,
+                dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+                dstDevice: address(to.wrapping_add(start)),
+                dstPitch: pitch,
+                WidthInBytes: width,
+                Height: 2,
+                srcXInBytes: 0,
+                srcY: 0,
+                srcHost: ptr::null(),
+                srcArray: ptr::null_mut(),
+                dstXInBytes: 0,
+                dstY: 0,
+                dstHost: ptr::null_mut(),
+                dstArray: ptr::null_mut(),
+            };
+            unsafe { call!(self, cuMemcpy2DAsync_v2(&rows, stream.0.cast())) }
+        })
     }
 
     unsafe fn zero(&self, stream: Handle, at: *mut u8, len: usize) -> Result<()> {

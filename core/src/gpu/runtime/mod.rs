@@ -157,6 +157,11 @@ pub(super) trait Runtime: Send + Sync {
     /// shared card, as a kernel would.
     fn reads_words_whole(&self) -> bool;
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()>;
+    /// [`Self::copy`] from pinned memory, on a card that other processes use too.
+    unsafe fn upload_to_shared(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { self.copy(stream, to, from, len) }
+    }
     unsafe fn zero(&self, stream: Handle, at: *mut u8, len: usize) -> Result<()>;
     unsafe fn launch(
         &self,
