@@ -40,8 +40,8 @@ SYMHEAP_DEVICE Bits combine_word(Bits *at, Operator op, Bits value) {
     using Signed = typename Width<N::width>::Signed;
     Signed *as_signed = reinterpret_cast<Signed *>(at);
     constexpr bool SIGNED = N::kind == Kind::Signed;
-    switch (op) {
-      case Operator::Sum: return native_add<FETCH>(at, value);
+    if (op == Operator::Sum) return native_add<FETCH>(at, value);
+    switch (ALL_NATIVE ? op : Operator::Product) {
       case Operator::And: return native_and<FETCH>(at, value);
       case Operator::Or: return native_or<FETCH>(at, value);
       case Operator::Xor: return native_xor<FETCH>(at, value);
@@ -49,7 +49,7 @@ SYMHEAP_DEVICE Bits combine_word(Bits *at, Operator op, Bits value) {
         return SIGNED ? Bits(native_min<FETCH>(as_signed, Signed(value))) : native_min<FETCH>(at, value);
       case Operator::Max:
         return SIGNED ? Bits(native_max<FETCH>(as_signed, Signed(value))) : native_max<FETCH>(at, value);
-      case Operator::Product: break;
+      default: break;
     }
   }
   return replace(at, [=](Bits old) { return N::combine(op, old, value); });
@@ -59,7 +59,7 @@ SYMHEAP_DEVICE Bits combine_word(Bits *at, Operator op, Bits value) {
 // instruction where that gives the same number. Only a NaN's payload may differ.
 template <class N, bool FETCH, class Bits>
 SYMHEAP_DEVICE Bits combine_crowded_word(Bits *at, Operator op, Bits value) {
-  if constexpr (NATIVE_FLOAT_ADD && N::kind == Kind::Float && N::width >= 4) {
+  if constexpr (ALL_NATIVE && N::kind == Kind::Float && N::width >= 4) {
     using Float = typename Width<N::width>::Float;
     // The 4-byte instruction flushes subnormal numbers, which cannot matter beside 2^-100.
     bool exact = N::width == 8 || (value & N::MAGNITUDE) >= (127 - 100) << 23;

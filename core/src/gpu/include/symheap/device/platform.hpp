@@ -68,8 +68,9 @@ using i64 = long long;
     return expected;                                                                     \
   }
 
-// The hardware's floating-point atomics do not work on all fine-grained memory.
-constexpr bool NATIVE_FLOAT_ADD = false;
+// PCIe carries no atomics but integer add, swap and compare-and-swap, and a card does not report
+// the others failing. So those are loops.
+constexpr bool ALL_NATIVE = false;
 
 SYMHEAP_DEVICE void fence_acq_rel() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
 SYMHEAP_DEVICE void fence_seq_cst() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
@@ -139,7 +140,7 @@ template <class F> SYMHEAP_DEVICE F rounded_product(F left, F right) {
     return expected;                                                               \
   }
 
-constexpr bool NATIVE_FLOAT_ADD = true;
+constexpr bool ALL_NATIVE = true;
 
 SYMHEAP_DEVICE void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 SYMHEAP_DEVICE void fence_seq_cst() { asm volatile("fence.sc.sys;" ::: "memory"); }
