@@ -116,7 +116,7 @@ pub(crate) fn mix(state: u64, word: u64) -> u64 {
 }
 
 #[inline]
-pub(crate) fn mix_text(state: u64, text: &str) -> u64 {
+pub(super) fn mix_text(state: u64, text: &str) -> u64 {
     let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
     text.as_bytes().chunks(8).map(word).fold(state, mix)
 }

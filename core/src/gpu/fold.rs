@@ -44,8 +44,10 @@ impl Link {
     /// For each member, the first member on its card.
     pub(super) fn workers(&self, team: &Team) -> Vec<usize> {
         let placement = team.job().placement();
-        let cards: Vec<_> =
-            team.world_pes().map(|pe| placement.seat_of(pe).map(|seat| self.cards[seat])).collect();
+        let cards: Vec<_> = team
+            .world_pes()
+            .map(|pe| placement.seat_of(pe).map(|seat| &self.cards[seat]))
+            .collect();
         cards.iter().map(|card| cards.iter().take_while(|other| *other != card).count()).collect()
     }
 

@@ -58,10 +58,10 @@ pub type FindState = extern "C" fn() -> *mut u8;
 /// The translation units that were compiled ahead of time. They come and go outside any job.
 static UNITS: Mutex<Vec<FindState>> = Mutex::new(Vec::new());
 
-/// Notes a translation unit whose kernels use the device library, and tells it of `job`.
-pub fn add_kernels(find: FindState, job: Option<&Job>) {
+/// Notes a translation unit whose kernels use the device library. It cannot be told of a job yet,
+/// since its constructor may run before the GPU runtime knows of it.
+pub fn add_kernels(find: FindState) {
     lock(&UNITS).push(find);
-    job.inspect(|job| job.node.expect(job.node.publish()));
 }
 
 /// Forgets a translation unit that is being unloaded.

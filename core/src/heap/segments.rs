@@ -53,9 +53,9 @@ pub(super) fn gpu_segment(
 ) -> Result<Segment> {
     let size = size.unwrap_or(GPU_DEFAULT_SIZE).max(1).next_multiple_of(GPU_PAGE);
     let make = if kind == HeapKind::Pinned { pinned } else { device };
-    node.link_cards(exchange)
-        .and_then(|_| make(exchange, node, size))
-        .map_err(|error| unavailable(kind, &error))
+    let checked =
+        |link| make(exchange, node, size).inspect(|_| node.check_atomics(exchange, link, kind));
+    node.link_cards(exchange).and_then(checked).map_err(|error| unavailable(kind, &error))
 }
 
 pub(crate) fn unavailable(kind: HeapKind, cause: &Error) -> Error {

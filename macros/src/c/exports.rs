@@ -41,7 +41,7 @@ fn export(routine: &Routine) -> String {
         |Parameter { ty, name }: &Parameter| format!("{name}: {}, ", rust_type(ty, &element));
     let parameters: String = routine.parameters.iter().map(declare).collect();
     let call = format!(
-        "&Call {{ name: {:?}, ty: &{}, completion: Completion::{} }}",
+        "&Call {{ name: {:?}, ty: &{}, completion: Completion::{}, stream: None }}",
         routine.name,
         routine.element.constant(),
         if routine.is_deferred { "Deferred" } else { "Blocking" },

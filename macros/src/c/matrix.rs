@@ -6,13 +6,14 @@ use std::fmt::Write;
 use symheap_spec::{AtomicOperator, Kind, Operand, Primitive, Spec};
 
 use super::element::Element;
-use super::routine::{Parameter, Routine};
-use super::{headers, rocshmem};
+use super::routine::{Parameter, Routine, Scope};
+use super::{headers, kernels, rocshmem};
 
-/// The cells for C, and those for C++.
+/// The cells for C, those for C++, and those for a GPU compiler.
 pub(crate) fn generate(spec: &Spec) -> Vec<(&'static str, String)> {
     let all = super::routines(spec);
-    let typed = all.iter().filter(|routine| routine.operation.is_some());
+    let typed =
+        all.iter().filter(|routine| routine.operation.is_some() && routine.scope != Scope::Stream);
     let exports = typed.flat_map(|routine| routine.symbols().map(move |name| (name, routine)));
     let forms =
         ["shmem", "shmemx"].into_iter().flat_map(|prefix| headers::selections(prefix, &all));
@@ -22,21 +23,60 @@ pub(crate) fn generate(spec: &Spec) -> Vec<(&'static str, String)> {
         })
         .collect();
     let wrappers = rocshmem::wrappers(&all);
-    let wrappers = wrappers.iter().map(|wrapper| (wrapper.name.clone(), wrapper));
+    let on_gpu = gpu_cells(spec, &all, &wrappers);
+    let wrappers = wrappers
+        .iter()
+        .filter(|wrapper| wrapper.scope != Scope::Stream)
+        .map(|wrapper| (wrapper.name.clone(), wrapper));
     vec![
         ("cells.h", cells(exports.chain(generics.clone()))),
         ("cells.hpp", cells(wrappers.chain(generics))),
+        ("gpu_cells.hpp", on_gpu),
     ]
 }
 
-/// For each type a function that makes call number `cell`, and a table that describes them.
+/// Every routine on a stream, and rocSHMEM's functions in kernels. A GPU compiler takes a tenth of a
+/// second for each of those, so they come for the name of each kind that is in the most classes.
+fn gpu_cells(spec: &Spec, all: &[Routine], wrappers: &[Routine]) -> String {
+    let is_chosen = |routine: &&Routine| match routine.element {
+        Element::Named(ty, name) => {
+            let of_kind =
+                spec.names().filter(|(other, _)| other.kind == ty.kind).map(|(_, name)| name);
+            of_kind.max_by_key(|name| name.classes.len()) == Some(name)
+        }
+        Element::Raw(_) => true,
+    };
+    let chosen = || wrappers.iter().filter(is_chosen);
+    let group_forms: Vec<_> = chosen().flat_map(kernels::group_forms).collect();
+    let in_kernels =
+        chosen().filter(|wrapper| kernels::body(wrapper).is_some()).chain(&group_forms);
+    let on_streams = all.iter().chain(chosen()).filter(|routine| routine.scope == Scope::Stream);
+    let calls = in_kernels
+        .map(|routine| (Caller::Kernel, routine))
+        .chain(on_streams.map(|routine| (Caller::Stream, routine)));
+    cells_by(calls.map(|(caller, routine)| (caller, routine.name.clone(), routine)))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Caller {
+    Host,
+    Kernel,
+    Stream,
+}
+
 fn cells<'a>(calls: impl Iterator<Item = (String, &'a Routine<'a>)>) -> String {
+    cells_by(calls.map(|(name, routine)| (Caller::Host, name, routine)))
+}
+
+/// For each type a function that makes call number `cell`, and a table that describes them.
+fn cells_by<'a>(calls: impl Iterator<Item = (Caller, String, &'a Routine<'a>)>) -> String {
     let mut by_type = BTreeMap::<_, Vec<_>>::new();
-    for (name, routine) in calls {
-        by_type.entry(routine.element.constant()).or_default().push((name, routine));
+    for (caller, name, routine) in calls {
+        by_type.entry((routine.element.constant(), caller)).or_default().push((name, routine));
     }
     let (mut text, mut types) = (String::new(), String::new());
-    for (label, calls) in by_type {
+    for ((label, caller), calls) in by_type {
+        let label = format!("{label}_{caller:?}");
         let (element, mut cases, mut rows) = (calls[0].1.element, String::new(), String::new());
         for (number, (name, routine)) in calls.iter().enumerate() {
             _ = writeln!(cases, "    case {number}: {}; return;", call(name, routine));
@@ -47,10 +87,23 @@ fn cells<'a>(calls: impl Iterator<Item = (String, &'a Routine<'a>)>) -> String {
             Element::Named(ty, _) => (ty.kind.word().to_uppercase(), ty.size),
             Element::Raw(size) => (Kind::Opaque.word().to_uppercase(), size),
         };
+        let (head, body) = (
+            "(size_t cell, struct arguments *a)\n",
+            format!("    switch (cell) {{\n{cases}    }}\n"),
+        );
+        let call = format!("static void call_{label}{head}");
+        let functions = match caller {
+            Caller::Host => format!("{call}{{\n{body}}}"),
+            Caller::Kernel => format!(
+                "__global__ void {label}_call{head}{{\n    IN_KERNEL;\n{body}}}\n{call}{{ LAUNCH({label}_call); }}"
+            ),
+            Caller::Stream => format!(
+                "static void {label}_call{head}{{\n{body}}}\n{call}{{ ENQUEUE({label}_call); }}"
+            ),
+        };
         _ = writeln!(
             text,
-            "#define TYPE {}\nstatic void call_{label}(size_t cell, struct arguments *a)\n{{\n    switch (cell) {{\n{cases}    }}\n}}\n\
-             #undef TYPE\n\nstatic const struct cell cells_{label}[] = {{\n{rows}}};\n",
+            "#define TYPE {}\n{functions}\n#undef TYPE\n\nstatic const struct cell cells_{label}[] = {{\n{rows}}};\n",
             element.c()
         );
         _ = writeln!(
@@ -86,11 +139,12 @@ fn description(routine: &Routine) -> String {
     let mut flags = vec![
         (has("ctx"), "ON_CONTEXT"),
         (has("PE_start"), "ON_ACTIVE_SET"),
+        (routine.name.split('_').any(|word| word == "wave" || word == "wg"), "BY_GROUP"),
         (routine.returns != "void ", "RETURNS"),
         (has("fetch"), "FETCHES"),
         (has("cmp_values"), "VECTOR"),
         (has("ivar") && !has("cmp"), "UNTIL_CHANGED"),
-        (routine.name.starts_with("roc"), "ROCSHMEM"),
+        (routine.name.starts_with("roc") && routine.scope != Scope::Stream, "ROCSHMEM"),
     ];
     let mut operands = ["PASSED".to_string(), "PASSED".into()];
     let (check, option) = match &routine.operation.expect("the routine is typed").primitive {

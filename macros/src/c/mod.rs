@@ -6,9 +6,11 @@
 mod element;
 pub(crate) mod exports;
 pub(crate) mod headers;
+mod kernels;
 pub(crate) mod matrix;
 mod rocshmem;
 mod routine;
+mod streams;
 mod typed;
 mod untyped;
 
@@ -16,7 +18,7 @@ use routine::Routine;
 use symheap_spec::Spec;
 
 fn routines(spec: &Spec) -> Vec<Routine<'_>> {
-    untyped::routines().chain(typed::routines(spec)).collect()
+    untyped::routines().chain(typed::routines(spec)).chain(streams::routines(spec)).collect()
 }
 
 /// Names and texts, as a constant slice.

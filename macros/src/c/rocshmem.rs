@@ -6,6 +6,7 @@ use std::fmt::Write;
 use symheap_spec::{Operation, Primitive};
 
 use super::element::Element;
+use super::kernels;
 use super::routine::{Parameter, Routine, Scope};
 use super::typed::on_active_set;
 
@@ -19,6 +20,17 @@ pub(super) fn wrappers<'a>(all: &[Routine<'a>]) -> Vec<Routine<'a>> {
         };
         let plain = wrapper(routine);
         match operation.primitive {
+            // Its buffers must be the same on all PEs, so a broadcast writes the root's too.
+            ref primitive if routine.scope == Scope::Stream => {
+                let on_context = Routine {
+                    body: format!("(void)ctx, {}", plain.body),
+                    scope: Scope::Stream,
+                    ..plain.on_context()
+                };
+                wrappers.extend(
+                    primitive.is_collective().then_some(on_context).into_iter().chain([plain]),
+                );
+            }
             ref primitive if primitive.is_collective() => {
                 wrappers.extend(collectives(plain, operation))
             }
@@ -101,7 +113,24 @@ pub(super) fn definitions(wrappers: &[Routine]) -> String {
         let has_list = wrapper.arguments().contains(&"cmp_values");
         let template = if has_list { "template <typename = void> " } else { "" };
         let (prototype, body) = (wrapper.prototype(&wrapper.name), &wrapper.body);
-        _ = writeln!(text, "__extension__ {template}inline {prototype} {{ return {body}; }}");
+        _ = match kernels::body(wrapper) {
+            Some(in_kernel) => writeln!(
+                text,
+                "{template}SYMHEAP_ANYWHERE {prototype} {{ return SYMHEAP_EITHER(({body}), ({in_kernel})); }}"
+            ),
+            None => {
+                writeln!(text, "__extension__ {template}inline {prototype} {{ return {body}; }}")
+            }
+        };
     }
-    text
+    text += "#ifdef SYMHEAP_DEVICE\n";
+    for form in wrappers.iter().flat_map(kernels::group_forms) {
+        _ = writeln!(
+            text,
+            "SYMHEAP_DEVICE {} {{ return {}; }}",
+            form.prototype(&form.name),
+            form.body
+        );
+    }
+    text + "#endif\n"
 }

@@ -20,6 +20,8 @@ pub(super) enum Scope {
     Context,
     /// By a start, a stride and a size.
     ActiveSet,
+    /// As `Plain`, in the order of a GPU stream, which is its last parameter.
+    Stream,
 }
 
 #[derive(Clone)]

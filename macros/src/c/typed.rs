@@ -117,7 +117,7 @@ fn wait_for_change<'a>(wait_until: &Routine<'a>) -> Routine<'a> {
 }
 
 /// `operation` in `form`, under its bare name and for no type in particular.
-fn shape(operation: &Operation, form: Form) -> Routine<'_> {
+pub(super) fn shape(operation: &Operation, form: Form) -> Routine<'_> {
     let is_deferred = form == Form::Nonblocking;
     let (returns, parameters, body) = match operation.primitive {
         Primitive::Put(layout) => transfer(layout, "", "Action::Put"),

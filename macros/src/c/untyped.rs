@@ -18,6 +18,12 @@ const ROUTINES: &[(&str, &str)] = &[
     ("void shmem_info_get_version(int *major, int *minor)", "setup::version(major, minor, CALL)"),
     ("void shmem_info_get_name(char *name)", "setup::name(name, CALL)"),
     ("void shmemx_init_comm(const void *communicator)", "setup::init_on(communicator, CALL)"),
+    ("int shmemx_open_gpu(void)", "stream::open_gpu(CALL)"),
+    ("void shmemx_quiet_on_stream(void *stream)", "_ = CALL.on(stream).stream()"),
+    (
+        "void shmemx_barrier_on_stream(shmem_team_t team, void *stream)",
+        "stream::barrier(team, &CALL.on(stream))",
+    ),
     ("int shmemx_rank(void)", "setup::rank()"),
     ("void *shmem_malloc(size_t size)", "memory::malloc(size, CALL)"),
     ("void *shmem_malloc_with_hints(size_t size, long hints)", "memory::malloc(size, CALL)"),

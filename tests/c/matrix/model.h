@@ -21,7 +21,7 @@ enum option {
 
 enum flag {
     ON_CONTEXT = 1, ON_ACTIVE_SET = 2, RETURNS = 4, FETCHES = 8,
-    VECTOR = 16, UNTIL_CHANGED = 32, BLOCKS = 64, ROCSHMEM = 128
+    VECTOR = 16, UNTIL_CHANGED = 32, BLOCKS = 64, ROCSHMEM = 128, BY_GROUP = 256
 };
 
 /* An operand that the caller passes, where others are constants. */
@@ -38,6 +38,7 @@ struct arguments {
     long *pSync;
     shmem_ctx_t ctx;
     shmem_team_t team;
+    void *stream;
     size_t returned;
 };
 

@@ -98,9 +98,14 @@ typedef struct {
 #define SYMHEAP_API __extension__
 #endif
 
-/* Fails to compile unless `type` has the size and alignment that the library was built for. */
+/* Fails to compile unless `type` has the size and alignment that the library was built for. A card
+ * has a `long double` of its own, and never calls the library. */
+#ifdef __HIP_DEVICE_COMPILE__
+#define SYMHEAP_LAYOUT(name, type, size, align) typedef char symheap_layout_of_##name
+#else
 #define SYMHEAP_LAYOUT(name, type, size, align) \
     __extension__ typedef char symheap_layout_of_##name[sizeof(type) == size && __alignof__(type) == align ? 1 : -1]
+#endif
 
 #if !defined(__cplusplus) && defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
 #define SYMHEAP_HAS_GENERICS

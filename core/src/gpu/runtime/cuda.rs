@@ -1,6 +1,6 @@
 //! NVIDIA's cards, through the driver API. The driver and NVRTC are loaded on first use.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::ptr;
 
@@ -174,11 +174,24 @@ fn wait_for(cmp: Cmp, value: u64) -> Option<(WaitFor, u64)> {
     reason = "each is one call under the trait's contract"
 )]
 impl Runtime for Cuda {
-    fn bus_id(&self) -> Result<String> {
+    fn bus_id(&self) -> Result<CString> {
         let id: [u8; 32] = output(|out: *mut [u8; 32]| unsafe {
             call!(cuDeviceGetPCIBusId(out.cast(), 32, self.device))
         })?;
-        Ok(String::from_utf8_lossy(&id).trim_end_matches('\0').to_owned())
+        Ok(CStr::from_bytes_until_nul(&id).unwrap_or_default().to_owned())
+    }
+
+    fn has_atomics_on(&self, bus_id: Option<&CStr>) -> Result<bool> {
+        let on_host = Attribute::CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED;
+        let on_peer = sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
+        let answer = output(|out| unsafe {
+            let Some(id) = bus_id else {
+                return call!(cuDeviceGetAttribute(out, on_host, self.device));
+            };
+            let peer = output(|out| call!(cuDeviceGetByPCIBusId(out, id.as_ptr())))?;
+            call!(cuDeviceGetP2PAttribute(out, on_peer, self.device, peer))
+        })?;
+        Ok(answer != 0)
     }
 
     fn select(&self) -> Result<()> {
@@ -187,6 +200,10 @@ impl Runtime for Cuda {
 
     fn context(&self) -> Handle {
         self.context
+    }
+
+    fn is_open_to_host(&self) -> Result<bool> {
+        Ok(false)
     }
 
     fn allocate(&self, len: usize) -> Result<*mut u8> {
@@ -317,7 +334,13 @@ impl Runtime for Cuda {
 
     /// The driver gives a short upload to the compute engine, which needs a turn, but rows with gaps
     /// to a copy engine. So the run goes as its first and third quarter, and then the other two.
-    unsafe fn upload_to_shared(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
+    unsafe fn upload_to_shared(
+        &self,
+        stream: Handle,
+        to: *mut u8,
+        from: *const u8,
+        len: usize,
+    ) -> Result<()> {
         if !(6..=INLINE_LIMIT).contains(&len) {
             return unsafe { self.copy(stream, to, from, len) };
         }

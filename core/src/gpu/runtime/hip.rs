@@ -2,7 +2,7 @@
 //!
 //! hip-sys describes HIP 5.4. Nothing here uses a structure or enumeration that has changed since.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{MaybeUninit, transmute};
 use std::ptr;
 use std::sync::LazyLock;
@@ -137,9 +137,9 @@ impl Hip {
         }
     }
 
-    fn text(&self, call: impl FnOnce(*mut c_char, c_int) -> Result<()>) -> Result<String> {
+    fn text(&self, call: impl FnOnce(*mut c_char, c_int) -> Result<()>) -> Result<CString> {
         let text = output(|out: *mut [u8; 256]| call(out.cast(), 256))?;
-        Ok(String::from_utf8_lossy(&text).trim_end_matches('\0').to_owned())
+        Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_owned())
     }
 }
 
@@ -148,8 +148,17 @@ impl Hip {
     reason = "each is one call under the trait's contract"
 )]
 impl Runtime for Hip {
-    fn bus_id(&self) -> Result<String> {
+    fn bus_id(&self) -> Result<CString> {
         self.text(|out, len| unsafe { call!(hipDeviceGetPCIBusId(out, len, self.device)) })
+    }
+
+    /// ROCm runs only where the bus to the host carries atomics.
+    fn has_atomics_on(&self, bus_id: Option<&CStr>) -> Result<bool> {
+        let Some(id) = bus_id else { return Ok(true) };
+        let native = sys::hipDeviceP2PAttr::hipDevP2PAttrNativeAtomicSupported;
+        let peer = output(|out| unsafe { call!(hipDeviceGetByPCIBusId(out, id.as_ptr())) })?;
+        output(|out| unsafe { call!(hipDeviceGetP2PAttribute(out, native, self.device, peer)) })
+            .map(|answer| answer != 0)
     }
 
     fn select(&self) -> Result<()> {
@@ -158,6 +167,11 @@ impl Runtime for Hip {
 
     fn context(&self) -> Handle {
         Handle(ptr::null_mut())
+    }
+
+    fn is_open_to_host(&self) -> Result<bool> {
+        let large_bar = sys::hipDeviceAttribute_t::hipDeviceAttributeIsLargeBar;
+        Ok(output(|out| unsafe { call!(hipDeviceGetAttribute(out, large_bar, self.device)) })? != 0)
     }
 
     /// Only fine-grained memory is coherent with other cards while a kernel runs.
@@ -224,7 +238,7 @@ impl Runtime for Hip {
         })?;
         let runtime = output(|out| unsafe { call!(hipRuntimeGetVersion(out)) })?;
         let xnack = std::env::var_os("HSA_XNACK");
-        Ok(format!("{} {runtime} {name} {major}.{minor} {xnack:?}", compiler()?.version()?))
+        Ok(format!("{} {runtime} {name:?} {major}.{minor} {xnack:?}", compiler()?.version()?))
     }
 
     /// With no architecture named, hiprtc takes that of the current device.

@@ -7,7 +7,7 @@ mod hip;
 #[cfg(any(feature = "cuda", feature = "hip"))]
 mod rtc;
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 
 use super::IpcHandle;
 use crate::scalar::Cmp;
@@ -116,12 +116,16 @@ pub(super) struct Reach {
 /// as long as the work takes.
 pub(super) trait Runtime: Send + Sync {
     /// The card's place on the bus, which is the same in every process of a node.
-    fn bus_id(&self) -> Result<String>;
+    fn bus_id(&self) -> Result<CString>;
+    /// Whether its atomics exclude other cards' in the memory of the card at `bus_id`, or of the host.
+    fn has_atomics_on(&self, bus_id: Option<&CStr>) -> Result<bool>;
     /// Makes this the calling thread's current device.
     fn select(&self) -> Result<()>;
     /// The context that streams must belong to, where the runtime has such a thing.
     fn context(&self) -> Handle;
 
+    /// Whether the host's own loads and stores reach what [`Self::allocate`] gives.
+    fn is_open_to_host(&self) -> Result<bool>;
     fn allocate(&self, len: usize) -> Result<*mut u8>;
     unsafe fn free(&self, base: *mut u8) -> Result<()>;
     unsafe fn export(&self, base: *mut u8) -> Result<IpcHandle>;
@@ -158,7 +162,13 @@ pub(super) trait Runtime: Send + Sync {
     fn reads_words_whole(&self) -> bool;
     unsafe fn copy(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()>;
     /// [`Self::copy`] from pinned memory, on a card that other processes use too.
-    unsafe fn upload_to_shared(&self, stream: Handle, to: *mut u8, from: *const u8, len: usize) -> Result<()> {
+    unsafe fn upload_to_shared(
+        &self,
+        stream: Handle,
+        to: *mut u8,
+        from: *const u8,
+        len: usize,
+    ) -> Result<()> {
         // SAFETY: the contract is the same.
         unsafe { self.copy(stream, to, from, len) }
     }

@@ -1,4 +1,5 @@
-// rocSHMEM's host interface, as inline wrappers of the library's OpenSHMEM routines.
+// rocSHMEM's interface, as inline wrappers: of the library's OpenSHMEM routines on the host, and of
+// its device library in kernels.
 
 #ifndef SYMHEAP_ROCSHMEM_HPP
 #define SYMHEAP_ROCSHMEM_HPP
@@ -21,6 +22,21 @@
 #endif
 
 #include "../shmemx.h"
+
+#if defined(__HIP__) || defined(__CUDACC__)
+#include <hip/hip_runtime.h>
+#include <symheap/device.hpp>
+#define SYMHEAP_ANYWHERE __host__ SYMHEAP_DEVICE
+#else
+#define SYMHEAP_ANYWHERE inline
+#endif
+
+// A GPU compiler reads each function once for the host and once for the card.
+#if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDA_ARCH__)
+#define SYMHEAP_EITHER(on_host, in_kernel) in_kernel
+#else
+#define SYMHEAP_EITHER(on_host, in_kernel) on_host
+#endif
 
 namespace rocshmem {
 
@@ -100,19 +116,17 @@ const rocshmem_team_t ROCSHMEM_TEAM_SHARED = SHMEM_TEAM_SHARED;
 const rocshmem_ctx_t ROCSHMEM_CTX_INVALID = SHMEM_CTX_INVALID;
 const rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT = SHMEM_CTX_DEFAULT;
 
-namespace detail {
+#ifdef SYMHEAP_DEVICE
+#include "kernels.hpp"
+#endif
 
-// A broadcast leaves the root's `dest` alone, as the library does when that is the source.
-template <typename T> T *unless_root(rocshmem_team_t team, int root, T *dest, const T *source)
+inline void rocshmem_init()
 {
-    return shmem_team_my_pe(team) == root ? const_cast<T *>(source) : dest;
+    shmem_init();
+    shmemx_open_gpu();
 }
-
-} // namespace detail
-
-inline void rocshmem_init() { shmem_init(); }
 inline void rocshmem_finalize() { shmem_finalize(); }
-inline void rocshmem_query_thread(int *provided) { *provided = ROCSHMEM_THREAD_MULTIPLE; }
+SYMHEAP_ANYWHERE void rocshmem_query_thread(int *provided) { *provided = ROCSHMEM_THREAD_MULTIPLE; }
 [[noreturn]] inline void rocshmem_global_exit(int status) { shmem_global_exit(status); }
 
 inline int rocshmem_init_thread(int, int *provided)
@@ -123,7 +137,11 @@ inline int rocshmem_init_thread(int, int *provided)
 }
 
 #ifdef MPI_VERSION
-inline void rocshmem_init(MPI_Comm comm) { shmemx_init_comm(comm == MPI_COMM_WORLD ? nullptr : &comm); }
+inline void rocshmem_init(MPI_Comm comm)
+{
+    shmemx_init_comm(comm == MPI_COMM_WORLD ? nullptr : &comm);
+    shmemx_open_gpu();
+}
 
 inline int rocshmem_init_thread(int, int *provided, MPI_Comm comm)
 {
@@ -158,11 +176,12 @@ inline int rocshmem_init_attr(unsigned int flags, rocshmem_init_attr_t *attr)
                      shmem_my_pe(), attr->rank, attr->nranks, shmem_n_pes());
         shmem_global_exit(1);
     }
+    shmemx_open_gpu();
     return ROCSHMEM_SUCCESS;
 }
 
-inline int rocshmem_my_pe() { return shmemx_rank(); }
-inline int rocshmem_n_pes() { return shmem_n_pes(); }
+SYMHEAP_ANYWHERE int rocshmem_my_pe() { return SYMHEAP_EITHER(shmemx_rank(), symheap::my_pe()); }
+SYMHEAP_ANYWHERE int rocshmem_n_pes() { return SYMHEAP_EITHER(shmem_n_pes(), symheap::n_pes()); }
 
 // The library keeps no statistics.
 inline void rocshmem_dump_stats() {}
@@ -172,16 +191,29 @@ inline void *rocshmem_malloc(size_t size) { return shmem_malloc(size); }
 inline void *rocshmem_calloc(size_t count, size_t size) { return shmem_calloc(count, size); }
 inline void *rocshmem_align(size_t alignment, size_t size) { return shmem_align(alignment, size); }
 inline void rocshmem_free(void *ptr) { shmem_free(ptr); }
-inline void *rocshmem_ptr(const void *dest, int pe) { return shmem_ptr(dest, pe); }
 
-inline int rocshmem_team_my_pe(rocshmem_team_t team) { return shmem_team_my_pe(team); }
-inline int rocshmem_team_n_pes(rocshmem_team_t team) { return shmem_team_n_pes(team); }
-inline void rocshmem_team_destroy(rocshmem_team_t team) { shmem_team_destroy(team); }
-
-inline int rocshmem_team_translate_pe(rocshmem_team_t src_team, int src_pe, rocshmem_team_t dest_team)
+SYMHEAP_ANYWHERE void *rocshmem_ptr(const void *dest, int pe)
 {
-    return shmem_team_translate_pe(src_team, src_pe, dest_team);
+    return SYMHEAP_EITHER(shmem_ptr(dest, pe), symheap::ptr(const_cast<void *>(dest), pe));
 }
+
+SYMHEAP_ANYWHERE int rocshmem_team_my_pe(rocshmem_team_t team)
+{
+    return SYMHEAP_EITHER(shmem_team_my_pe(team), team ? detail::team_of(team).my_pe() : -1);
+}
+
+SYMHEAP_ANYWHERE int rocshmem_team_n_pes(rocshmem_team_t team)
+{
+    return SYMHEAP_EITHER(shmem_team_n_pes(team), team ? detail::team_of(team).n_pes() : -1);
+}
+
+SYMHEAP_ANYWHERE int rocshmem_team_translate_pe(rocshmem_team_t from, int pe, rocshmem_team_t to)
+{
+    return SYMHEAP_EITHER(shmem_team_translate_pe(from, pe, to),
+                          from && to ? detail::team_of(from).translate(pe, detail::team_of(to)) : -1);
+}
+
+inline void rocshmem_team_destroy(rocshmem_team_t team) { shmem_team_destroy(team); }
 
 inline int rocshmem_team_split_strided(rocshmem_team_t parent_team, int start, int stride, int size,
                                        const rocshmem_team_config_t *config, long config_mask,
@@ -202,14 +234,47 @@ inline int rocshmem_ctx_create(int64_t options, rocshmem_ctx_t *ctx)
 
 inline void rocshmem_ctx_destroy(rocshmem_ctx_t ctx) { shmem_ctx_destroy(ctx); }
 
-inline void rocshmem_fence() { shmem_fence(); }
-inline void rocshmem_quiet() { shmem_quiet(); }
-inline void rocshmem_ctx_fence(rocshmem_ctx_t ctx) { shmem_ctx_fence(ctx); }
-inline void rocshmem_ctx_quiet(rocshmem_ctx_t ctx) { shmem_ctx_quiet(ctx); }
-inline void rocshmem_barrier_all() { shmem_barrier_all(); }
-inline void rocshmem_sync_all() { shmem_sync_all(); }
-inline void rocshmem_barrier(rocshmem_team_t team) { shmemx_team_barrier(team); }
-inline void rocshmem_team_sync(rocshmem_team_t team) { shmem_team_sync(team); }
+SYMHEAP_ANYWHERE void rocshmem_fence() { SYMHEAP_EITHER(shmem_fence(), symheap::fence()); }
+SYMHEAP_ANYWHERE void rocshmem_quiet() { SYMHEAP_EITHER(shmem_quiet(), symheap::quiet()); }
+SYMHEAP_ANYWHERE void rocshmem_barrier_all() { SYMHEAP_EITHER(shmem_barrier_all(), detail::meet(SHMEM_TEAM_WORLD)); }
+SYMHEAP_ANYWHERE void rocshmem_sync_all() { SYMHEAP_EITHER(shmem_sync_all(), detail::meet(SHMEM_TEAM_WORLD)); }
+
+SYMHEAP_ANYWHERE void rocshmem_ctx_fence(rocshmem_ctx_t ctx)
+{
+    SYMHEAP_EITHER(shmem_ctx_fence(ctx), ((void)ctx, symheap::fence()));
+}
+
+SYMHEAP_ANYWHERE void rocshmem_ctx_quiet(rocshmem_ctx_t ctx)
+{
+    SYMHEAP_EITHER(shmem_ctx_quiet(ctx), ((void)ctx, symheap::quiet()));
+}
+
+SYMHEAP_ANYWHERE void rocshmem_barrier(rocshmem_team_t team)
+{
+    SYMHEAP_EITHER(shmemx_team_barrier(team), detail::meet(team));
+}
+
+SYMHEAP_ANYWHERE void rocshmem_team_sync(rocshmem_team_t team)
+{
+    SYMHEAP_EITHER(shmem_team_sync(team), detail::meet(team));
+}
+
+// A stream is a hipStream_t or a cudaStream_t.
+inline void rocshmem_quiet_on_stream(void *stream) { shmemx_quiet_on_stream(stream); }
+inline void rocshmem_barrier_on_stream(rocshmem_team_t team, void *stream) { shmemx_barrier_on_stream(team, stream); }
+inline void rocshmem_team_sync_on_stream(rocshmem_team_t team, void *stream) { shmemx_barrier_on_stream(team, stream); }
+inline void rocshmem_barrier_all_on_stream(void *stream) { shmemx_barrier_on_stream(SHMEM_TEAM_WORLD, stream); }
+inline void rocshmem_sync_all_on_stream(void *stream) { shmemx_barrier_on_stream(SHMEM_TEAM_WORLD, stream); }
+
+namespace detail {
+
+// A broadcast leaves the root's `dest` alone, as the library does when that is the source.
+template <typename T> SYMHEAP_ANYWHERE T *unless_root(rocshmem_team_t team, int root, T *dest, const T *source)
+{
+    return rocshmem_team_my_pe(team) == root ? const_cast<T *>(source) : dest;
+}
+
+} // namespace detail
 
 #include "../symheap/rocshmem.hpp"
 

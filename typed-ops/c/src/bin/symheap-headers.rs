@@ -3,15 +3,19 @@
 use std::path::PathBuf;
 
 const FILES: &[(&str, &str)] = symheap_macros::c_headers!();
-const ROCSHMEM: &str = include_str!("../../include/rocshmem/rocshmem.hpp");
+const DEVICE: (&str, &str) = ("device.hpp", symheap_macros::device_header!());
+const ROCSHMEM: [&str; 2] = [
+    include_str!("../../include/rocshmem/rocshmem.hpp"),
+    include_str!("../../include/rocshmem/kernels.hpp"),
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = PathBuf::from(std::env::args_os().nth(1).ok_or("usage: symheap-headers FOLDER")?);
-    std::fs::create_dir_all(&folder)?;
-    for &(name, text) in FILES {
-        std::fs::write(folder.join(name), text)?;
+    std::fs::create_dir_all(folder.join("device"))?;
+    for &(name, text) in FILES.iter().chain(symheap_core::gpu::HEADERS).chain([&DEVICE]) {
+        std::fs::write(folder.join(name.trim_start_matches("symheap/")), text)?;
     }
-    let all = FILES.iter().map(|&(_, text)| text).chain([ROCSHMEM]);
+    let all = FILES.iter().map(|&(_, text)| text).chain(ROCSHMEM);
     std::fs::write(folder.join("roc_shmem.hpp"), older_names(all))?;
     Ok(())
 }

@@ -46,7 +46,7 @@ pub(super) mod op {
 use op::Op;
 
 #[inline]
-fn operation<T: Value, O: Op>(compare: T, value: T) -> Atomic {
+pub(super) fn operation<T: Value, O: Op>(compare: T, value: T) -> Atomic {
     Atomic { op: O::OP, scalar: T::SCALAR, value: value.to_bits(), compare: compare.to_bits() }
 }
 

@@ -13,6 +13,8 @@ pub(super) struct Call {
     pub(super) name: &'static str,
     pub(super) ty: &'static Type,
     pub(super) completion: Completion,
+    /// The address of the GPU stream that an `_on_stream` routine was given.
+    pub(super) stream: Option<usize>,
 }
 
 /// The elements of a call.

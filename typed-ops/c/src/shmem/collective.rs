@@ -87,10 +87,7 @@ pub(super) unsafe fn alltoall(
     call: &Call,
 ) -> c_int {
     let team = team.get(call);
-    let strides = strides.map(|stride| match usize::try_from(stride) {
-        Ok(stride @ 1..) => stride,
-        _ => fail(format_args!("{call} with stride {stride}, but it must be at least 1")),
-    });
+    let strides = forward(strides, call);
     let last = count.saturating_mul(team.n_pes()).checked_sub(1);
     let reach = |stride| last.map_or(0, |last| last.saturating_mul(stride).saturating_add(1));
     let (dest, source) =
@@ -98,6 +95,14 @@ pub(super) unsafe fn alltoall(
     // SAFETY: the caller vouches for the buffers.
     unsafe { team.alltoall(call.name, dest, source, strides, call.ty.element, count) };
     0
+}
+
+/// An alltoall's strides, which must be positive.
+pub(super) fn forward(strides: [isize; 2], call: &Call) -> [usize; 2] {
+    strides.map(|stride| match usize::try_from(stride) {
+        Ok(stride @ 1..) => stride,
+        _ => fail(format_args!("{call} with stride {stride}, but it must be at least 1")),
+    })
 }
 
 /// `received` may be null.

@@ -32,7 +32,7 @@ unsafe extern "C" fn symheap_move_value(
     // SAFETY: the name is a string literal, and the caller vouches for the element.
     unsafe {
         let name = CStr::from_ptr(name).to_str().unwrap_or_default();
-        let call = Call { name, ty: BYTES, completion: Completion::Blocking };
+        let call = Call { name, ty: BYTES, completion: Completion::Blocking, stream: None };
         (if is_put { rma::put } else { rma::get })(dest, source, size, pe, ctx, &call);
     }
 }

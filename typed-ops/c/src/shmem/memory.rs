@@ -21,6 +21,13 @@ const ALIGN: usize = 16;
 /// The live blocks, by their address on this PE.
 static BLOCKS: Mutex<BTreeMap<usize, Block>> = Mutex::new(BTreeMap::new());
 
+/// The heap of new blocks, where that is not the job's default.
+static PREFERRED: Mutex<Option<HeapKind>> = Mutex::new(None);
+
+pub(super) fn prefer(kind: HeapKind) {
+    *lock(&PREFERRED) = Some(kind);
+}
+
 pub(super) fn malloc(size: usize, call: &Call) -> *mut u8 {
     allocate(request(size, ALIGN, None), false, call)
 }
@@ -34,7 +41,7 @@ pub(super) fn align(alignment: usize, size: usize, call: &Call) -> *mut u8 {
 }
 
 fn request(bytes: usize, align: usize, kind: Option<HeapKind>) -> Request {
-    Request { element: Element::BYTE, count: bytes, align, kind }
+    Request { element: Element::BYTE, count: bytes, align, kind: kind.or(*lock(&PREFERRED)) }
 }
 
 fn allocate(request: Request, zeroed: bool, call: &Call) -> *mut u8 {
@@ -135,4 +142,5 @@ pub(super) fn is_accessible(own: *const u8, pe: c_int, call: &Call) -> c_int {
 
 pub(super) fn forget_all() {
     lock(&BLOCKS).clear();
+    *lock(&PREFERRED) = None;
 }

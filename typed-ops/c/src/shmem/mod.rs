@@ -15,6 +15,7 @@ mod memory;
 mod process;
 mod rma;
 mod setup;
+mod stream;
 mod team;
 mod wait;
 
@@ -46,7 +47,8 @@ mod exports {
     use super::context::ContextHandle;
     use super::team::{Config, TeamHandle};
     use super::{
-        active_set, atomic, collective, context, lock, long_double, memory, rma, setup, team, wait,
+        active_set, atomic, collective, context, lock, long_double, memory, rma, setup, stream,
+        team, wait,
     };
 
     symheap_macros::c_exports!();

@@ -292,7 +292,7 @@ unsafe fn transfer(
     }
     let local = runtime.buffer(call, local, reach);
     let is_constant = || {
-        let reads = action == Action::Get && !local.on_device;
+        let reads = action == Action::Get && !local.on_device && call.stream.is_none();
         reads && Executable::this().has_constant(remote.addr(), pattern.remote_span())
     };
     // SAFETY: the caller vouches for the local side, and `is_constant` for the other.
@@ -303,6 +303,10 @@ unsafe fn transfer(
             return copy::transfer(action, pattern, remote, local.ptr);
         }
         let transfer = Transfer { action, pattern, local, completion: call.completion };
-        context.transfer(call.name, runtime.remote(call, remote), transfer, pe);
+        let remote = runtime.remote(call, remote);
+        match call.stream {
+            None => context.transfer(call.name, remote, transfer, pe),
+            Some(_) => call.stream().transfer(context, call, remote, transfer, pe),
+        }
     }
 }

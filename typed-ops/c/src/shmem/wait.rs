@@ -18,7 +18,7 @@ const COMPARISONS: [Cmp; 6] = [Cmp::Eq, Cmp::Ne, Cmp::Gt, Cmp::Ge, Cmp::Lt, Cmp:
 pub(super) const UNEQUAL: c_int = 1;
 
 #[inline]
-fn comparison(cmp: c_int, call: &Call) -> Cmp {
+pub(super) fn comparison(cmp: c_int, call: &Call) -> Cmp {
     COMPARISONS.get(cmp as usize).copied().unwrap_or_else(|| {
         fail(format_args!(
             "{call} with comparison {cmp}, which is none of the SHMEM_CMP_ constants"

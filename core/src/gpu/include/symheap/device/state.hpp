@@ -78,7 +78,7 @@ struct SymheapKernels {
 namespace symheap {
 namespace engine {
 
-enum class Mistake : int { Pe, OtherNode, Address, Misaligned, TeamUnknown, TeamSpread, Comparison, Signal };
+enum class Mistake : int { Pe, OtherNode, Address, Misaligned, TeamUnknown, TeamSpread, Context, Comparison, Signal };
 
 static __device__ u32 reporting;
 
@@ -105,6 +105,8 @@ static __device__ u32 reporting;
     printf("symheap: PE %d: a kernel uses a team that is invalid or has been destroyed\n", me);
   } else if (mistake == Mistake::TeamSpread) {
     printf("symheap: PE %d: a kernel uses a team of %lld PEs that spans nodes, or is one too many\n", me, a);
+  } else if (mistake == Mistake::Context) {
+    printf("symheap: PE %d: a kernel uses a context that is invalid or that the host made\n", me);
   } else {
     printf("symheap: PE %d: a kernel passes %lld, which is no %s\n", me, a,
            mistake == Mistake::Signal ? "signal operation" : "comparison");

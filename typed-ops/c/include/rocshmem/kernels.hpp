@@ -1,0 +1,84 @@
+// The untyped functions that only rocSHMEM's kernels have. rocshmem.hpp includes this file, inside
+// its namespace, when a GPU compiler reads it.
+
+namespace detail {
+
+// A context in a kernel is nothing but its team: the address of the team's record, plus one. So the
+// default context is the world, and one that the host has made shows by its even address.
+SYMHEAP_DEVICE symheap::Team team_of(rocshmem_ctx_t ctx)
+{
+    if (uintptr_t(ctx) % 2 == 0) symheap::engine::refuse(symheap::engine::Mistake::Context);
+    return symheap::Team(reinterpret_cast<symheap::engine::TeamRecord *>(uintptr_t(ctx) - 1));
+}
+
+SYMHEAP_DEVICE symheap::Team team_of(rocshmem_team_t team)
+{
+    return team == SHMEM_TEAM_WORLD ? symheap::Team{} : symheap::Team::named(team);
+}
+
+SYMHEAP_DEVICE void meet(rocshmem_team_t team) { symheap::barrier<symheap::Thread>(team_of(team)); }
+
+} // namespace detail
+
+SYMHEAP_DEVICE void rocshmem_wg_init() {}
+SYMHEAP_DEVICE void rocshmem_wg_finalize() {}
+SYMHEAP_DEVICE void rocshmem_wg_init_thread(int, int *provided) { *provided = ROCSHMEM_THREAD_MULTIPLE; }
+
+// Every thread stores the same value, so `ctx` may be shared or each thread's own.
+SYMHEAP_DEVICE int rocshmem_wg_team_create_ctx(rocshmem_team_t team, long, rocshmem_ctx_t *ctx)
+{
+    bool is_valid = team != SHMEM_TEAM_INVALID;
+    *ctx = reinterpret_cast<rocshmem_ctx_t>(is_valid ? uintptr_t(detail::team_of(team).record()) + 1 : 0);
+    __syncthreads();
+    return is_valid ? ROCSHMEM_SUCCESS : ROCSHMEM_ERROR;
+}
+
+SYMHEAP_DEVICE int rocshmem_wg_ctx_create(int64_t options, rocshmem_ctx_t *ctx)
+{
+    return rocshmem_wg_team_create_ctx(SHMEM_TEAM_WORLD, options, ctx);
+}
+
+SYMHEAP_DEVICE int rocshmem_wg_ctx_create(rocshmem_ctx_t *ctx) { return rocshmem_wg_ctx_create(0, ctx); }
+SYMHEAP_DEVICE void rocshmem_wg_ctx_destroy(rocshmem_ctx_t *) { symheap::quiet(); }
+
+SYMHEAP_DEVICE int rocshmem_ctx_my_pe(rocshmem_ctx_t ctx) { return detail::team_of(ctx).my_pe(); }
+SYMHEAP_DEVICE int rocshmem_ctx_n_pes(rocshmem_ctx_t ctx) { return detail::team_of(ctx).n_pes(); }
+
+SYMHEAP_DEVICE void rocshmem_fence(int) { symheap::fence(); }
+SYMHEAP_DEVICE void rocshmem_ctx_fence(rocshmem_ctx_t, int) { symheap::fence(); }
+SYMHEAP_DEVICE void rocshmem_pe_quiet(const int *, size_t) { symheap::quiet(); }
+SYMHEAP_DEVICE void rocshmem_ctx_pe_quiet(rocshmem_ctx_t, const int *, size_t) { symheap::quiet(); }
+SYMHEAP_DEVICE void rocshmem_threadfence_system() { symheap::quiet(); }
+SYMHEAP_DEVICE void rocshmem_ctx_threadfence_system(rocshmem_ctx_t) { symheap::quiet(); }
+
+// Every barrier and sync is the same in a kernel. They differ in who calls, and on which team.
+#define SYMHEAP_ON_WORLD(name, Group) \
+    SYMHEAP_DEVICE void rocshmem_##name() { symheap::barrier<symheap::Group>(); }
+#define SYMHEAP_ON_TEAM(name, Group) \
+    SYMHEAP_DEVICE void rocshmem_##name(rocshmem_team_t team) { symheap::barrier<symheap::Group>(detail::team_of(team)); }
+#define SYMHEAP_CTX_ON_WORLD(name, Group) \
+    SYMHEAP_DEVICE void rocshmem_ctx_##name(rocshmem_ctx_t) { symheap::barrier<symheap::Group>(); }
+#define SYMHEAP_CTX_ON_TEAM(name, Group)                                             \
+    SYMHEAP_DEVICE void rocshmem_ctx_##name(rocshmem_ctx_t, rocshmem_team_t team) {  \
+        symheap::barrier<symheap::Group>(detail::team_of(team));                     \
+    }
+#define SYMHEAP_BARRIERS(on_world, on_team, Group)                             \
+    SYMHEAP_ON_WORLD(on_world, Group) SYMHEAP_CTX_ON_WORLD(on_world, Group)    \
+    SYMHEAP_ON_TEAM(on_team, Group) SYMHEAP_CTX_ON_TEAM(on_team, Group)
+
+SYMHEAP_CTX_ON_WORLD(barrier_all, Thread)
+SYMHEAP_CTX_ON_WORLD(sync_all, Thread)
+SYMHEAP_CTX_ON_TEAM(barrier, Thread)
+SYMHEAP_CTX_ON_TEAM(sync, Thread)
+SYMHEAP_BARRIERS(barrier_all_wave, barrier_wave, Wave)
+SYMHEAP_BARRIERS(sync_all_wave, sync_wave, Wave)
+SYMHEAP_BARRIERS(barrier_all_wg, barrier_wg, Workgroup)
+SYMHEAP_BARRIERS(sync_all_wg, sync_wg, Workgroup)
+SYMHEAP_BARRIERS(wg_barrier_all, wg_barrier, Workgroup)
+SYMHEAP_BARRIERS(wg_sync_all, wg_team_sync, Workgroup)
+
+#undef SYMHEAP_ON_WORLD
+#undef SYMHEAP_ON_TEAM
+#undef SYMHEAP_CTX_ON_WORLD
+#undef SYMHEAP_CTX_ON_TEAM
+#undef SYMHEAP_BARRIERS
