@@ -39,6 +39,18 @@ pub fn device_header(_: TokenStream) -> TokenStream {
     source::from_builtin(|spec| Ok(quote::ToTokens::into_token_stream(device::header(spec)?)))
 }
 
+/// The table through which the GPU's matrix calls a stream's methods.
+#[proc_macro]
+pub fn stream_entries(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(matrix::stream_entries(spec)))
+}
+
+/// The table from which the GPU's matrix makes its kernels.
+#[proc_macro]
+pub fn device_functions(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(matrix::device_functions(spec)))
+}
+
 /// What `types!` gives, for symheap's own types.
 #[proc_macro]
 pub fn builtin_types(_: TokenStream) -> TokenStream {

@@ -3,10 +3,12 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use symheap_spec::Spec;
+use symheap_spec::{Form, Operation, Spec};
 use syn::parse::{Parse, ParseStream};
 
+use crate::device::{self, Callers};
 use crate::rust::signature::{Parameter, Signature};
+use crate::rust::stream;
 
 /// Another crate's YAML file, and the module that `types!` made of it.
 pub(crate) struct OwnTypes {
@@ -34,12 +36,8 @@ pub(crate) fn main(spec: &Spec, own: Option<&OwnTypes>) -> TokenStream {
         let (type_name, type_module) = (&name.name, format_ident!("{}", name.name));
         for operation in spec.operations_of(name) {
             for (form, method) in operation.methods() {
-                let Signature { parameters, returns, .. } = Signature::of(operation, form);
-                let arguments = parameters.iter().map(|(name, parameter)| {
-                    let accessor = format_ident!("{}", format!("{parameter:?}").to_lowercase());
-                    let borrow = (*parameter == Parameter::Values).then(|| quote!(&));
-                    quote!(#borrow arguments.#accessor(#name))
-                });
+                let signature = Signature::of(operation, form);
+                let (arguments, returns) = (arguments(&signature), signature.returns);
                 let (function, output) = (
                     format_ident!("{method}"),
                     format_ident!("{}", format!("{returns:?}").to_lowercase()),
@@ -60,4 +58,51 @@ pub(crate) fn main(spec: &Spec, own: Option<&OwnTypes>) -> TokenStream {
             run(#file, TABLE)
         }
     }
+}
+
+fn arguments(signature: &Signature) -> Vec<TokenStream> {
+    let argument = |(name, parameter): &(&str, Parameter)| {
+        let accessor = format_ident!("{}", format!("{parameter:?}").to_lowercase());
+        let borrow = (*parameter == Parameter::Values).then(|| quote!(&));
+        quote!(#borrow arguments.#accessor(#name))
+    };
+    signature.parameters.iter().map(argument).collect()
+}
+
+/// A line for each method of a stream, for each type.
+pub(crate) fn stream_entries(spec: &Spec) -> TokenStream {
+    let mut entries = Vec::new();
+    for ty in spec.types.iter().filter(|ty| ty.rust().is_some()) {
+        let (key, module) = (&ty.key, format_ident!("{}", ty.names[0].name));
+        let has = |operation: &&Operation| {
+            operation.forms.contains(&Form::Stream) && ty.is_in(&operation.class)
+        };
+        for operation in spec.operations.iter().filter(has) {
+            let (name, arguments) = (&operation.name, arguments(&stream::signature(operation)));
+            let method = format_ident!("{name}");
+            entries.push(quote! {
+                (#key, #name, |stream, arguments| stream.#method::<::symheap::typed::#module::Element>(#(#arguments),*))
+            });
+        }
+    }
+    quote!(&[#(#entries),*])
+}
+
+/// A line for each function template of the device library.
+pub(crate) fn device_functions(spec: &Spec) -> TokenStream {
+    let entries = spec.operations.iter().flat_map(|operation| {
+        device::functions(operation).into_iter().map(|function| {
+            let (operation, name, takes_group) =
+                (&operation.name, &function.name, function.callers != Callers::Thread);
+            let parameters = function.parameters.iter().map(|(_, name)| name.as_str());
+            let parameters = parameters.chain(function.takes_team.then_some("team"));
+            quote!(::symheap::__private::matrix::DeviceEntry {
+                operation: #operation,
+                function: #name,
+                takes_group: #takes_group,
+                parameters: &[#(#parameters),*],
+            })
+        })
+    });
+    quote!(&[#(#entries),*])
 }

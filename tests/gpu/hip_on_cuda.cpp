@@ -1,10 +1,15 @@
 // For tests only: the HIP and hiprtc calls that symheap makes, forwarded to CUDA and NVRTC, so that
 // the HIP back end runs on an NVIDIA card. It checks the flags that the real runtime demands.
 //
+// With HIP_ON_CUDA_CARDS=N the one card poses as N, of which only the first two have atomics on each
+// other's memory. That takes the engine down its paths for several cards.
+//
 // The two APIs agree on every code, flag and layout that passes through here unchanged.
 #include <cuda.h>
 #include <nvrtc.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -15,27 +20,24 @@ thread_local int current_device = 0;
 // HIP needs no initialisation, and its threads always have a device.
 CUresult enter() {
   static const CUresult started = cuInit(0);
-  thread_local int entered = -1;
-  if (started != CUDA_SUCCESS || entered == current_device) return started;
-  CUcontext context;
-  if (CUresult code = cuDevicePrimaryCtxRetain(&context, current_device)) return code;
-  entered = current_device;
+  thread_local CUcontext context = nullptr;
+  if (started != CUDA_SUCCESS || context) return started;
+  if (CUresult code = cuDevicePrimaryCtxRetain(&context, 0)) return code;
   return cuCtxSetCurrent(context);
 }
 
-int attribute(CUdevice_attribute which, int device) {
-  int value = 0;
-  cuDeviceGetAttribute(&value, which, device);
-  return value;
+int cards() {
+  const char *count = getenv("HIP_ON_CUDA_CARDS");
+  return count ? atoi(count) : 1;
 }
 
-CUresult capability(int *major, int *minor, int device) {
-  *major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-  *minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  return CUDA_SUCCESS;
+CUresult capability(int *major, int *minor) {
+  cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0);
+  return cuDeviceGetAttribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0);
 }
 
 constexpr unsigned FINE_GRAINED = 1, COPY_DEFAULT = 4;
+constexpr int IS_LARGE_BAR = 10011, HAS_NATIVE_ATOMICS = 2;
 constexpr CUresult INVALID = CUDA_ERROR_INVALID_VALUE;
 
 }  // namespace
@@ -46,13 +48,17 @@ constexpr CUresult INVALID = CUDA_ERROR_INVALID_VALUE;
     return call;                               \
   }
 
-FORWARD(hipGetDeviceCount, (int *count), cuDeviceGetCount(count))
+FORWARD(hipGetDeviceCount, (int *count), (*count = cards(), 0))
 FORWARD(hipGetDevice, (int *device), (*device = current_device, 0))
-FORWARD(hipSetDevice, (int device), (current_device = device, enter()))
+FORWARD(hipSetDevice, (int device), device < cards() ? (current_device = device, CUDA_SUCCESS) : INVALID)
 FORWARD(hipRuntimeGetVersion, (int *version), cuDriverGetVersion(version))
-FORWARD(hipDeviceGetName, (char *name, int len, int device), cuDeviceGetName(name, len, device))
-FORWARD(hipDeviceGetPCIBusId, (char *id, int len, int device), cuDeviceGetPCIBusId(id, len, device))
-FORWARD(hipDeviceComputeCapability, (int *major, int *minor, int device), capability(major, minor, device))
+FORWARD(hipDeviceGetName, (char *name, int len, int), cuDeviceGetName(name, len, 0))
+FORWARD(hipDeviceGetPCIBusId, (char *id, int len, int device), (snprintf(id, len, "%d", device), 0))
+FORWARD(hipDeviceGetByPCIBusId, (int *device, const char *id), (*device = atoi(id), 0))
+FORWARD(hipDeviceGetP2PAttribute, (int *value, int which, int from, int to),
+        (*value = from < 2 && to < 2, which == HAS_NATIVE_ATOMICS ? CUDA_SUCCESS : INVALID))
+FORWARD(hipDeviceGetAttribute, (int *value, int which, int), (*value = 0, which == IS_LARGE_BAR ? CUDA_SUCCESS : INVALID))
+FORWARD(hipDeviceComputeCapability, (int *major, int *minor, int), capability(major, minor))
 
 FORWARD(hipExtMallocWithFlags, (CUdeviceptr *base, size_t len, unsigned flags),
         flags == FINE_GRAINED ? cuMemAlloc(base, len) : INVALID)
@@ -120,7 +126,7 @@ int hiprtcGetCode(nvrtcProgram program, char *code) { return nvrtcGetCUBIN(progr
 // hiprtc compiles for the current device, which NVRTC has to be told.
 int hiprtcCompileProgram(nvrtcProgram program, int count, const char **options) {
   int major, minor;
-  capability(&major, &minor, current_device);
+  capability(&major, &minor);
   std::string target = "--gpu-architecture=sm_" + std::to_string(10 * major + minor);
   std::vector<const char *> all(options, options + count);
   all.push_back(target.c_str());

@@ -129,6 +129,7 @@ symheap_macros::builtin_types!();
 #[doc(hidden)]
 pub mod __private {
     pub use symheap_core::scalar::Kind;
+    pub use symheap_macros::{device_functions, stream_entries};
 
     #[cfg(feature = "matrix")]
     pub use crate::testing::matrix;

@@ -26,6 +26,8 @@ use crate::{Handle, Result, Sym};
 ///
 /// The members of a team enqueue the same collectives in the same order, on the same allocations.
 /// Nothing compares their calls, so a mismatch shows as a stall or a wrong result.
+///
+/// On NVIDIA's cards, a wait for `Gt` or `Ge` misses a signal that is 2^63 or more above the value.
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) shared: Arc<Shared>,

@@ -53,7 +53,7 @@ impl<T> Source<T> for AnyBuffer<'_, T> {}
 impl<T> Dest<T> for AnyBuffer<'_, T> {}
 impl<T> Slot<T> for AnyBuffer<'_, T> {}
 // The memory is the workshop's, which lasts until the job has finished.
-impl<T> Outlasts<AnyHandle<'_>> for AnyBuffer<'_, T> {}
+impl<T, H> Outlasts<H> for AnyBuffer<'_, T> {}
 
 #[derive(Clone, Copy)]
 pub(super) enum Memory<'a> {

@@ -77,7 +77,7 @@ impl Check<'_> {
         };
         let returned: Vec<_> = (0..len).filter_map(call).collect();
         bench.handle.quiet();
-        if bench.cell.form == Form::Nonblocking {
+        if atomic.fetch && bench.cell.form == Form::Nonblocking {
             bench.expect_bits("the old values", olds, &theirs);
         } else if atomic.fetch {
             bench.expect("the old values", &returned, &theirs);

@@ -5,11 +5,12 @@
 use std::cell::{self, OnceCell};
 use std::fmt::Debug;
 
-use super::Cell;
 use super::arguments::{AnyHandle, Argument, Arguments, Memory};
 use super::model::Model;
+use super::on_gpu::Rig;
+use super::{Cell, Route};
 use crate::handle::sealed::Sealed;
-use crate::{AllocOptions, Ctx, Handle, HeapKind, Result, Sym, World};
+use crate::{AllocOptions, Ctx, Failure, Handle, HeapKind, Sym, World};
 
 /// Elements on each side of an area. An odd number, so that areas are aligned to their type only.
 const GUARD: usize = 3;
@@ -23,16 +24,27 @@ pub(super) struct Workshop<'a> {
     /// For what the device heap does not offer.
     on_host: Sym<u8>,
     private: Vec<cell::Cell<u8>>,
+    rig: Option<Rig<'a>>,
 }
 
 impl<'a> Workshop<'a> {
-    pub(super) fn new(world: &'a World) -> Result<Self> {
+    pub(super) fn new(world: &'a World, cells: &[Cell<'a>]) -> Result<Self, Failure> {
         let n = world.n_pes();
         let bytes = (64 << 10) + (16 << 10) * n;
+        let rig = cells
+            .iter()
+            .any(Cell::needs_card)
+            .then(|| Rig::new(world, cells, bytes))
+            .transpose()?;
+        let heap = match (world.job().chosen_heap().unwrap_or_default(), &rig) {
+            (HeapKind::Host, Some(_)) => HeapKind::Device,
+            (heap, _) => heap,
+        };
         Ok(Self {
+            rig,
             world,
             reversed: world.split_strided(n - 1, -1, n)?.expect("all PEs are members").ctx(),
-            symmetric: world.alloc(bytes)?,
+            symmetric: world.alloc_with(bytes, AllocOptions::new().heap(heap))?,
             on_host: world.alloc_with(bytes, AllocOptions::new().heap(HeapKind::Host))?,
             private: vec![cell::Cell::new(0); bytes],
         })
@@ -52,6 +64,7 @@ impl<'a> Workshop<'a> {
             handle,
             symmetric: if is_wide_atomic { &self.on_host } else { &self.symmetric },
             private: &self.private[self.private.as_ptr().align_offset(16)..],
+            rig: self.rig.as_ref(),
             used: cell::Cell::new(0),
             failure: OnceCell::new(),
         };
@@ -75,6 +88,7 @@ pub(super) struct Bench<'a> {
     pub(super) n: usize,
     symmetric: &'a Sym<u8>,
     private: &'a [cell::Cell<u8>],
+    rig: Option<&'a Rig<'a>>,
     used: cell::Cell<usize>,
     failure: OnceCell<String>,
 }
@@ -127,7 +141,9 @@ impl<'a> Bench<'a> {
 
     /// Whether atomics take microseconds, and not nanoseconds.
     pub(super) fn is_slow(&self) -> bool {
-        self.symmetric.heap() == HeapKind::Device || self.handle.0.job().placement().n_nodes() > 1
+        self.rig.is_some()
+            || self.symmetric.heap() == HeapKind::Device
+            || self.handle.0.job().placement().n_nodes() > 1
     }
 
     /// Every PE must make areas of the same lengths in the same order, symmetric or not.
@@ -142,9 +158,16 @@ impl<'a> Bench<'a> {
         }
         let start = self.used.replace((self.used.get() + bytes.len()).next_multiple_of(16));
         let range = start..start + bytes.len();
-        let with_guards = if symmetric {
-            self.symmetric.slice(range.clone()).write(&bytes);
-            Memory::Symmetric(self.symmetric.slice(range))
+        let allocation = match self.rig {
+            // A GPU's collectives need the same allocation on every PE.
+            Some(rig) if !symmetric && !self.cell.operation.primitive.is_collective() => {
+                Some(&rig.pinned)
+            }
+            rig => (symmetric || rig.is_some()).then_some(self.symmetric),
+        };
+        let with_guards = if let Some(allocation) = allocation {
+            allocation.slice(range.clone()).write(&bytes);
+            Memory::Symmetric(allocation.slice(range))
         } else {
             self.private[range.clone()].iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
             Memory::Private(&self.private[range])
@@ -172,7 +195,12 @@ impl<'a> Bench<'a> {
     }
 
     pub(super) fn call(&self, arguments: &[(&str, Argument)]) -> Vec<u128> {
-        (self.cell.function)(&self.handle, &Arguments(arguments)).0
+        let (arguments, rig) = (Arguments(arguments), || self.rig.expect("the cell needs a card"));
+        match self.cell.route {
+            Route::Host(function) => function(&self.handle, &arguments).0,
+            Route::Stream(method) => rig().on_stream(self.cell, &self.handle, method, &arguments),
+            Route::Kernel(caller) => rig().in_kernel(self.cell, &self.handle, caller, &arguments),
+        }
     }
 
     /// Expects the very bits.

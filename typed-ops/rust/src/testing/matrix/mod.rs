@@ -9,6 +9,7 @@ mod atomics;
 mod bench;
 mod collectives;
 mod model;
+mod on_gpu;
 mod runner;
 mod transfers;
 mod waits;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use std::process::ExitCode;
 
 pub use arguments::{AnyHandle, Arguments, Output};
+pub use on_gpu::{DeviceEntry, StreamEntry, kernel_sources, run_on_gpu};
 use symheap_spec::{Form, Operation, Primitive, Spec, Type};
 
 /// Calls one typed function.
@@ -33,10 +35,22 @@ struct Cell<'a> {
     form: Form,
     /// Whether it goes through a context on the team of all PEs in reverse, and not the world.
     on_context: bool,
-    function: Function,
+    route: Route,
+}
+
+/// Who makes a cell's calls.
+#[derive(Clone, Copy)]
+enum Route {
+    Host(Function),
+    Stream(fn(&crate::gpu::Stream, &Arguments)),
+    Kernel(on_gpu::Caller),
 }
 
 impl Cell<'_> {
+    fn needs_card(&self) -> bool {
+        !matches!(self.route, Route::Host(_))
+    }
+
     fn check(&self, bench: &bench::Bench) {
         match &self.operation.primitive {
             Primitive::Put(layout) => transfers::put(bench, *layout),
@@ -68,11 +82,11 @@ pub fn run(own_types: Option<&[u8]>, table: &[Entry]) -> ExitCode {
     for (ty, name) in spec.names().filter(|(ty, _)| ty.rust().is_some()) {
         for operation in spec.operations_of(name) {
             for (form, method) in operation.methods() {
-                let function = functions[&(name.name.as_str(), method.as_str())];
+                let route = Route::Host(functions[&(name.name.as_str(), method.as_str())]);
                 for (handle, on_context) in [("world", false), ("ctx", true)] {
                     let suffix = &method[operation.name.len()..];
                     let name = format!("{}::{}::{handle}{suffix}", operation.name, name.name);
-                    cells.push(Cell { name, operation, ty, form, on_context, function });
+                    cells.push(Cell { name, operation, ty, form, on_context, route });
                 }
             }
         }

@@ -22,8 +22,12 @@ type Failures = HashMap<String, String>;
 pub(super) fn run(mut cells: Vec<Cell>) -> ExitCode {
     let mut options = Arguments::from_args();
     let names: Vec<_> = cells.iter().map(|cell| cell.name.clone()).collect();
-    cells.retain(|cell| !options.is_filtered_out(&Trial::test(&cell.name, || Ok(()))));
-    if cells.len() > 200 && !options.list {
+    let needs_card = cells.iter().any(Cell::needs_card);
+    cells.retain(|cell| {
+        let trial = Trial::test(&cell.name, || Ok(())).with_ignored_flag(needs_card);
+        !options.is_filtered_out(&trial) && !options.is_ignored(&trial)
+    });
+    if (cells.len() > 200 || cells.is_empty()) && !options.list {
         options.format.get_or_insert(FormatSetting::Terse);
     }
 
@@ -42,6 +46,7 @@ pub(super) fn run(mut cells: Vec<Cell>) -> ExitCode {
                 None => Err("it was not run".into()),
             }
         })
+        .with_ignored_flag(needs_card)
     };
     libtest_mimic::run(&options, names.into_iter().map(trial).collect()).exit_code()
 }
@@ -50,7 +55,7 @@ pub(super) fn run(mut cells: Vec<Cell>) -> ExitCode {
 fn as_pe(cells: &[Cell]) -> Option<Failures> {
     let reporting = std::env::var_os(REPORTING).is_some();
     let outcome = crate::run(|world| {
-        let (workshop, mut failures) = (Workshop::new(world)?, Failures::new());
+        let (workshop, mut failures) = (Workshop::new(world, cells)?, Failures::new());
         for cell in cells {
             let failure = workshop.check(cell);
             if reporting && world.my_pe() == 0 {

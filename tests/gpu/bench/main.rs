@@ -1,0 +1,259 @@
+//! symheap beside NVSHMEM and bare CUDA, with two PEs on one NVIDIA card.
+//!
+//! The argument is the path of the program built from `nvshmem.cu`; without one that column is
+//! empty. The three take turns for several rounds, and each figure is the median of their medians.
+
+mod floor;
+
+use std::collections::HashMap;
+use std::process::Command;
+use std::time::Instant;
+
+use symheap::cudarc::driver::{CudaContext, CudaStream};
+use symheap::gpu::{Argument, Launch, Module, Stream};
+use symheap::{Builder, Failure, HeapKind, Sym, World};
+use symheap_tests::median;
+
+const GIB: usize = 1 << 30;
+const WORDS: usize = 1 << 27;
+const CHAIN: usize = 20_000;
+const ROWS: usize = 1 << 20;
+const PITCH: usize = 128;
+const BARRIERS: usize = 50;
+const SUMMED: usize = 256 << 20;
+const ROUNDS: usize = 3;
+
+const KERNELS: &str = concat!(
+    "#include <symheap/device.hpp>
+     #define PUT_BY_WORKGROUP symheap::put<symheap::Workgroup>
+     #define P symheap::p
+     #define FETCH_ADD symheap::atomic_fetch_add\n",
+    include_str!("kernels.cu")
+);
+
+/// Each figure's key, its label, and what its floor is.
+const FIGURES: [(&str, &str, &str); 11] = [
+    ("host_put", "put of 1 GiB from the host", "device copy"),
+    ("kernel_put", "put of 1 GiB from a kernel", "device copy"),
+    ("p", "2^27 p in a kernel", "plain stores"),
+    ("fetch_add", "fetch-add in a kernel", "atomicAdd_system"),
+    ("word", "one word from the host, completed", "one stream write, polled"),
+    ("word_both", "the same, from both PEs at once", "one stream write, polled"),
+    ("column", "column of 2^20 doubles", "plain kernel"),
+    ("host_barrier", "barrier from the host", ""),
+    ("stream_barrier", "barrier on a stream", "stream write and wait"),
+    ("reduce", "sum of 256 MiB per PE, from the host", "device copy of 512 MiB"),
+    ("stream_reduce", "sum of 256 MiB per PE, on a stream", "device copy of 512 MiB"),
+];
+
+/// Seconds, by figure and round.
+#[derive(Default)]
+struct Times(HashMap<String, Vec<f64>>);
+
+impl Times {
+    fn add(&mut self, key: &str, seconds: f64) {
+        self.0.entry(key.into()).or_default().push(seconds);
+    }
+
+    fn get(&self, key: &str) -> Option<f64> {
+        self.0.get(key).cloned().map(median)
+    }
+}
+
+fn median_seconds(samples: usize, mut work: impl FnMut()) -> f64 {
+    work();
+    let time = |_| {
+        let began = Instant::now();
+        work();
+        began.elapsed().as_secs_f64()
+    };
+    median((0..samples).map(time).collect())
+}
+
+struct Bench<'a> {
+    world: &'a World,
+    stream: Stream,
+    /// The same stream. All three contestants wait for a kernel by the driver's own call.
+    raw: &'a CudaStream,
+    to: Sym<u8>,
+    from: Sym<u8>,
+}
+
+impl Bench<'_> {
+    fn finish(&self) {
+        self.raw.synchronize().expect("the stream's work succeeds");
+    }
+
+    /// # Safety
+    /// The kernel must take `arguments`.
+    unsafe fn kernel(
+        &self,
+        module: &Module,
+        name: &str,
+        launch: Launch,
+        arguments: &[&dyn Argument],
+    ) -> f64 {
+        let kernel = module.kernel(name).expect("the kernel exists");
+        median_seconds(15, || {
+            // SAFETY: the caller vouches for the arguments.
+            unsafe { self.stream.launch(&kernel, launch, arguments) }.expect("the launch succeeds");
+            self.finish();
+        })
+    }
+
+    /// The two kernels that symheap and the floor share.
+    fn word_kernels(&self, module: &Module, times: &mut Times) {
+        // SAFETY: both take a buffer, a count within it, and a PE.
+        unsafe {
+            times.add(
+                "p",
+                self.kernel(
+                    module,
+                    "store_words",
+                    Launch::new(16384, 256),
+                    &[&self.to, &WORDS, &1],
+                ),
+            );
+            let chain =
+                self.kernel(module, "chain_fetch_adds", Launch::new(1, 1), &[&self.to, &CHAIN, &1]);
+            times.add("fetch_add", chain / CHAIN as f64);
+        }
+    }
+
+    fn completed(&self, samples: usize, issue: impl Fn()) -> f64 {
+        median_seconds(samples, || {
+            issue();
+            self.world.quiet();
+        })
+    }
+
+    /// What PE 0 does while PE 1 is idle.
+    fn one_sided(&self, module: &Module, times: &mut Times) {
+        let Self { world, to, from, .. } = self;
+        times.add("host_put", self.completed(15, || world.put(to, from, 1)));
+        let shapes = [4 << 10, 16 << 10, 64 << 10, 1 << 20]
+            .into_iter()
+            .flat_map(|share| [(share, 256), (share, 1024)]);
+        let put = |(share, threads): (usize, u32)| {
+            let launch = Launch::new((GIB / share) as u32, threads);
+            // SAFETY: the kernel takes two buffers, each workgroup's share of them, and a PE.
+            unsafe { self.kernel(module, "put_by_workgroups", launch, &[to, from, &share, &1]) }
+        };
+        times.add("kernel_put", shapes.map(put).fold(f64::INFINITY, f64::min));
+        self.word_kernels(module, times);
+        let (word, columns) =
+            (to.view().cast::<i64>().at(0), [to, from].map(|bytes| bytes.view().cast::<f64>()));
+        times.add("word", self.completed(2001, || world.p(word, 1, 1)));
+        times.add(
+            "column",
+            self.completed(51, || world.iput(columns[0], columns[1], PITCH, PITCH, ROWS, 1)),
+        );
+    }
+
+    fn together(&self, times: &mut Times) {
+        let Self { world, stream, to, from, .. } = self;
+        let word = to.view().cast::<i64>().at(0);
+        times.add("word_both", self.completed(2001, || world.p(word, 1, 1 - world.my_pe())));
+        times.add("host_barrier", median_seconds(2001, || world.barrier_all()));
+        let barriers = median_seconds(15, || {
+            (0..BARRIERS).for_each(|_| stream.barrier());
+            self.finish();
+        });
+        times.add("stream_barrier", barriers / BARRIERS as f64);
+
+        let [total, parts] = [to, from].map(|bytes| bytes.slice(..SUMMED).cast::<f32>());
+        times.add("reduce", median_seconds(15, || world.sum_reduce(total, parts)));
+        let on_stream = median_seconds(15, || {
+            stream.sum_reduce(total, parts);
+            self.finish();
+        });
+        times.add("stream_reduce", on_stream);
+        assert_eq!(total.at(total.len() - 1).read(), 2.0 * parts.at(0).read());
+    }
+}
+
+fn nvshmem(program: &str, times: &mut Times) -> Result<String, Failure> {
+    let output =
+        Command::new(program).output().map_err(|cause| format!("cannot run {program}: {cause}"))?;
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        if let Some((key, Ok(seconds))) =
+            line.split_once(' ').map(|(key, seconds)| (key, seconds.parse()))
+        {
+            times.add(key, seconds);
+        }
+    }
+    Ok(String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().into())
+}
+
+fn report([ours, theirs, floor]: &[Times; 3]) {
+    let micros = |seconds: Option<f64>| {
+        seconds.map_or("-".into(), |seconds| format!("{:.3}", seconds * 1e6))
+    };
+    println!(
+        "| Microseconds | symheap | NVSHMEM | Speed-up | Floor | Of the floor's speed | The floor is |"
+    );
+    println!("|---|---|---|---|---|---|---|");
+    for (key, label, what) in FIGURES {
+        let [ours, theirs, floor] = [ours, theirs, floor].map(|times| times.get(key));
+        let ratio = |other: Option<f64>| Some(other? / ours?);
+        let speed_up = ratio(theirs).map_or("-".into(), |ratio| format!("{ratio:.2}x"));
+        let share = ratio(floor).map_or("-".into(), |ratio| format!("{:.1}%", 100.0 * ratio));
+        println!(
+            "| {label} | {} | {} | {speed_up} | {} | {share} | {what} |",
+            micros(ours),
+            micros(theirs),
+            micros(floor)
+        );
+    }
+    println!(
+        "Both PEs share the card, without MPS: their kernels take turns, and NVSHMEM's barrier is a kernel."
+    );
+}
+
+fn main() -> symheap::Result<()> {
+    let rival = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    // SAFETY: the driver's check for its own library has no preconditions.
+    if !unsafe { symheap::cudarc::driver::sys::is_culib_present() } {
+        println!("skipped: the GPU benchmark needs an NVIDIA card");
+        return Ok(());
+    }
+    Builder::new().pes(2).heap(HeapKind::Device).heap_size(2 * GIB).run(|world| {
+        let context = CudaContext::new(0)?;
+        let (gpu, raw) = (world.gpu()?, context.new_stream()?);
+        let (stream, module) = (symheap::cudarc::stream(&gpu, &raw), gpu.compile(KERNELS)?);
+        let bench = Bench {
+            world,
+            stream,
+            raw: &raw,
+            to: world.alloc(GIB)?,
+            from: world.alloc_from(&vec![0x5a; GIB])?,
+        };
+        let floor = floor::Floor::new(&bench, &gpu)?;
+
+        let (mut times, mut complaint) = (<[Times; 3]>::default(), String::new());
+        for _ in 0..ROUNDS {
+            let [ours, theirs, floors] = &mut times;
+            if world.my_pe() == 0 {
+                bench.one_sided(&module, ours);
+                floor.one_sided(floors);
+                complaint = rival
+                    .as_ref()
+                    .map(|program| nvshmem(program, theirs))
+                    .transpose()?
+                    .unwrap_or_default();
+            }
+            world.barrier_all();
+            bench.together(ours);
+            floor.together(floors);
+            world.barrier_all();
+        }
+        if world.my_pe() == 0 {
+            println!("{}", context.name()?);
+            report(&times);
+            if !complaint.is_empty() {
+                println!("NVSHMEM said: {complaint}");
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,35 @@
+//! What the GPU's matrix leaves out: crowds of threads, ordering, other libraries, and failures.
+//!
+//! Each test that needs a card is ignored; `--ignored card::` runs them.
+
+mod card {
+    mod collectives;
+    mod failures;
+    #[cfg(feature = "cuda")]
+    mod interop;
+    mod kernels;
+    mod streams;
+
+    use symheap::bytemuck::Pod;
+    use symheap::gpu::Kernel;
+    use symheap::{AllocOptions, HeapKind, Sym, World};
+
+    fn on_device<T: Pod>(world: &World, contents: &[T]) -> Sym<T> {
+        world.alloc_from_with(contents, AllocOptions::new().heap(HeapKind::Device)).unwrap()
+    }
+
+    fn pinned<T: Pod>(world: &World, contents: &[T]) -> Sym<T> {
+        world.alloc_from_with(contents, AllocOptions::new().heap(HeapKind::Pinned)).unwrap()
+    }
+
+    /// One of the kernels in `kernels.cu`.
+    fn kernel(world: &World, name: &str) -> Kernel {
+        world.gpu().unwrap().compile(include_str!("kernels.cu")).unwrap().kernel(name).unwrap()
+    }
+
+    /// The next and the previous PE.
+    fn neighbours(world: &World) -> [usize; 2] {
+        [1, world.n_pes() - 1].map(|step| (world.my_pe() + step) % world.n_pes())
+    }
+}
+mod compilers;
