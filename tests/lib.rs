@@ -139,4 +139,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/tutorial.md")]
     struct Tutorial;
+    #[doc = include_str!("../docs/gpus.md")]
+    struct Gpus;
 }
