@@ -36,10 +36,21 @@ pub(super) struct Allocations {
 struct Part {
     /// Its address, as the program knows it.
     base: usize,
+    /// Whether the rank is on this node.
+    is_mapped: bool,
     /// The start and end of blocks that were used of late, written under the lock of `live`. A
-    /// racing reader may pair one's start with another's end. That can only let a mistake through to
-    /// the engine, which checks against the arena, so no ordering is needed.
+    /// racing reader may pair one's start with another's end. That can let a mistake through, but
+    /// none outside the part, so no ordering is needed.
     recent: [[AtomicUsize; 2]; RECENT],
+}
+
+impl Part {
+    #[inline(always)]
+    fn has_used(&self, first: usize, len: usize) -> bool {
+        self.recent.iter().any(|[start, end]| {
+            start.load(Relaxed) <= first && first.saturating_add(len) <= end.load(Relaxed)
+        })
+    }
 }
 
 struct Live {
@@ -56,7 +67,9 @@ impl Allocations {
         let own_bases = collective::gather(call, world.team(), arena.own().0.addr());
         let part = |(pe, own_base)| {
             let mapped = arena.at(0).direct(pe, 1).map(<*mut u8>::expose_provenance);
-            Part { base: mapped.unwrap_or(own_base), recent: Default::default() }
+            let base = mapped.unwrap_or(own_base);
+            let recent = std::array::from_fn(|_| [base.into(), 0.into()]);
+            Part { base, is_mapped: mapped.is_some(), recent }
         };
         let parts: Box<[_]> = own_bases.into_iter().enumerate().map(part).collect();
         let spans = parts.iter().map(|_| BTreeMap::new()).collect();
@@ -72,13 +85,17 @@ impl Allocations {
     #[inline(always)]
     pub(super) fn locate<T>(&self, call: &str, address: *mut T, len: usize, pe: usize) -> Addr<'_> {
         let (part, first) = (&self.parts[pe], address.addr());
-        let covers = |[start, end]: &[AtomicUsize; 2]| {
-            start.load(Relaxed) <= first && first.saturating_add(len) <= end.load(Relaxed)
-        };
-        if !part.recent.iter().any(covers) {
+        if !part.has_used(first, len) {
             self.look_up(call, first, len, pe);
         }
         self.arena.at(first.wrapping_sub(part.base))
+    }
+
+    /// [`Self::locate`] as a pointer, if `pe` is on this node and that takes no look-up.
+    #[inline(always)]
+    pub(super) fn direct<T>(&self, address: *mut T, len: usize, pe: usize) -> Option<*mut u8> {
+        let part = self.parts.get(pe)?;
+        (part.is_mapped && part.has_used(address.addr(), len)).then_some(address.cast())
     }
 
     #[inline(never)]

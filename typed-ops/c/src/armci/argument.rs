@@ -71,6 +71,6 @@ pub(super) fn choice<T: Copy>(call: &str, what: &str, table: &[T], value: i32) -
 }
 
 #[cold]
-fn unknown(call: &str, what: &str, value: i32) -> ! {
+pub(super) fn unknown(call: &str, what: &str, value: i32) -> ! {
     fail(format_args!("{call} with {value}, which is no value of enum {what}"))
 }

@@ -13,7 +13,7 @@ use super::group::{self, Group};
 use super::mutex::Mutexes;
 use super::topology::{self, Domains, Scope};
 use super::transfer::{self, Handle, Operation, Segments};
-use super::{Armci, communicator, private};
+use super::{Armci, atomic, communicator, private};
 
 type Ptr = *mut c_void;
 type Ints = *mut c_int;
@@ -206,7 +206,7 @@ export! { "P"
     fn ARMCI_GetValueDouble(src: Ptr, rank: c_int) -> f64 =
         Operation::get(CALL, rank).load::<f64>(src);
     fn ARMCI_Rmw(operation: c_int, local: Ptr, remote: Ptr, increment: c_int, rank: c_int) -> Done =
-        transfer::read_modify_write(CALL, operation, local, remote, increment, rank);
+        atomic::read_modify_write(CALL, operation, local, remote, increment, rank);
     fn ARMCI_Copy(src: Ptr, dst: Ptr, bytes: c_int) = transfer::copy(CALL, src, dst, bytes);
 
     fn ARMCI_INIT_HANDLE(handle: Hdl) = give(CALL, handle, Handle::NEW);

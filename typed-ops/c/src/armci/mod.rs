@@ -5,6 +5,7 @@
 
 mod allocation;
 mod argument;
+mod atomic;
 mod collective;
 mod communicator;
 mod exports;

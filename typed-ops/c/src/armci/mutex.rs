@@ -64,11 +64,7 @@ impl Mutexes {
 
     /// Collective over the set's group, and a barrier.
     pub(super) fn destroy(&self, call: &'static str, number: usize) {
-        let set = self.sets.remove(number).unwrap_or_else(|| missing(call));
-        match Arc::into_inner(set) {
-            Some(set) => set.block.free(call),
-            None => fail(format_args!("{call} while another thread uses the mutexes")),
-        }
+        self.sets.remove(number).unwrap_or_else(|| missing(call)).block.team().barrier(call);
     }
 
     pub(super) fn set(&self, call: &str, number: usize) -> Arc<Set> {

@@ -5,15 +5,15 @@ use std::ffi::{c_int, c_long, c_void};
 use std::ptr;
 
 use symheap_core::memory::{
-    Action, Addr, Atomic, AtomicOp, Completion, Dim, Grid, Local, Pattern, Transfer,
+    Action, Addr, Atomic, AtomicOp, Completion, Dim, Grid, Local, MAX_DIMS, Pattern, Transfer,
 };
-use symheap_core::scalar::{Kind, Operator, Scalar};
+use symheap_core::scalar::{Kind, Scalar};
 
 use super::{Armci, argument};
 use crate::failure::fail;
 
-const INT: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_int>() as u8 };
-const LONG: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_long>() as u8 };
+pub(super) const INT: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_int>() as u8 };
+pub(super) const LONG: Scalar = Scalar { kind: Kind::Signed, width: size_of::<c_long>() as u8 };
 
 /// By `enum ARMCI_Acc_e`.
 const ACCUMULATED: [Scalar; 6] = [
@@ -259,9 +259,8 @@ unsafe fn grid(
     levels: c_int,
 ) -> Grid {
     let levels = argument::amount(call, "number of levels", levels);
-    if levels > symheap_core::memory::MAX_DIMS {
-        let most = symheap_core::memory::MAX_DIMS;
-        fail(format_args!("{call} with {levels} levels, but the most is {most}"));
+    if levels > MAX_DIMS {
+        fail(format_args!("{call} with {levels} levels, but the most is {MAX_DIMS}"));
     }
     // SAFETY: the caller vouches for the arrays.
     let (counts, remote, local) = unsafe {
@@ -320,48 +319,4 @@ pub(super) unsafe fn copy(
 ) {
     // SAFETY: no levels need no strides, and one count.
     unsafe { repack(call, Action::Get, (source, ptr::null_mut()), &raw mut bytes, 0, destination) }
-}
-
-/// `ARMCI_Rmw`: adds `increment` to the word at `remote`, or swaps in that at `local`. The old value
-/// goes to `local`.
-///
-/// # Safety
-/// `local` must be null or valid for the operation's word.
-#[inline(always)]
-pub(super) unsafe fn read_modify_write(
-    call: &'static str,
-    operation: c_int,
-    local: *mut c_void,
-    remote: *mut c_void,
-    increment: c_int,
-    rank: c_int,
-) {
-    let armci = Armci::get(call);
-    let (pe, local) =
-        (armci.expect_rank(call, "on", rank), argument::present(call, "result", local));
-    macro_rules! on {
-        ($word:ty, $scalar:expr, $op:expr, $value:expr) => {{
-            let at = armci.allocations.locate(call, remote, size_of::<$word>(), pe);
-            let atomic = Atomic::new($op, $scalar, <$word>::cast_unsigned($value).into());
-            let old = armci.context().atomic_fetch(call, at, atomic, pe);
-            local.cast::<$word>().write_unaligned(old as $word);
-        }};
-    }
-    const ADD: AtomicOp = AtomicOp::Combine(Operator::Sum);
-    // By `enum ARMCI_Rmw_e`: whether it swaps, and whether the word is a `long`.
-    const OPERATIONS: [(bool, bool); 4] =
-        [(false, false), (false, true), (true, false), (true, true)];
-    // SAFETY: the caller vouches for `local`.
-    unsafe {
-        match argument::choice(call, "ARMCI_Rmw_e", &OPERATIONS, operation) {
-            (false, false) => on!(c_int, INT, ADD, increment),
-            (false, true) => on!(c_long, LONG, ADD, increment.into()),
-            (true, false) => {
-                on!(c_int, INT, AtomicOp::Swap, local.cast::<c_int>().read_unaligned())
-            }
-            (true, true) => {
-                on!(c_long, LONG, AtomicOp::Swap, local.cast::<c_long>().read_unaligned())
-            }
-        }
-    }
 }
