@@ -7,9 +7,13 @@
 
 use std::ptr;
 
-use super::lookahead::{LONG_RUN, Lookahead};
-use super::{Action, Atomic, AtomicOp, Pattern};
+use super::lookahead::LONG_RUN;
+use super::walk::Walk;
+use super::{Action, Atomic, AtomicOp, Pattern, processor};
 use crate::scalar::{Number, Scalar, add_scaled, with_number};
+
+/// Bytes from which a copy may write round the caches, which spares it reading the destination.
+const STREAMED_RUN: usize = 32 << 20;
 
 /// Whether `len` bytes at `at` are a word that one instruction moves whole.
 #[inline(always)]
@@ -66,11 +70,14 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
 
 #[inline(never)]
 unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
+    let is_apart = to.addr().abs_diff(from.addr()) >= len;
     // SAFETY: as for `bytes`.
-    let copy = |to, from: *mut u8, len| unsafe { ptr::copy(from, to, len) };
-    match Lookahead::of_copy(len) {
-        Some(lookahead) => lookahead.cover(to, from.cast_mut(), len, copy),
-        None => copy(to, from.cast_mut(), len),
+    unsafe {
+        if len < STREAMED_RUN {
+            walk(Action::Put, Pattern::Run(len), to, from.cast_mut());
+        } else if !(is_apart && processor::try_past_caches(to, from, len)) {
+            ptr::copy(from, to, len);
+        }
     }
 }
 
@@ -112,13 +119,13 @@ pub(crate) unsafe fn transfer_whole_words(
 }
 
 unsafe fn walk(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8) {
+    let walk = Walk { pattern, remote, local, is_get: action == Action::Get };
     // SAFETY: as for `transfer`.
     unsafe {
         match action {
-            Action::Put => copy_blocks(pattern, remote, local, |r, l, len| ptr::copy(l, r, len)),
-            Action::Get => copy_blocks(pattern, remote, local, |r, l, len| ptr::copy(r, l, len)),
+            Action::Put | Action::Get => copy_blocks(walk),
             Action::Accumulate { scalar, scale } => {
-                with_number!(scalar, N => accumulate(pattern, remote, local, N::from_word(scale)));
+                with_number!(wrapping scalar, N => accumulate(walk, N::from_word(scale)));
             }
         }
     }
@@ -127,46 +134,35 @@ unsafe fn walk(action: Action, pattern: Pattern, remote: *mut u8, local: *mut u8
 /// Walks with the block's length as a constant where it is a common one, so that its copy is a
 /// move and not a call.
 #[inline(always)]
-fn copy_blocks(pattern: Pattern, remote: *mut u8, local: *mut u8, copy: impl Work) {
+unsafe fn copy_blocks(walk: Walk) {
+    // SAFETY: as for `transfer`.
+    let copy = |to, from: *mut u8, len| unsafe { ptr::copy(from, to, len) };
     macro_rules! by_length {
         ($($len:literal)*) => {
-            match pattern.block() {
-                $($len => blocks(pattern, remote, local, $len, copy),)*
-                len => blocks(pattern, remote, local, len, copy),
+            match walk.pattern.block() {
+                $($len => walk.blocks($len, copy),)*
+                len => walk.blocks(len, copy),
             }
         };
     }
     by_length!(1 2 4 8 16 32);
 }
 
-unsafe fn accumulate<N: Number>(pattern: Pattern, remote: *mut u8, local: *mut u8, scale: N) {
-    // SAFETY: as for `transfer`.
-    let add = move |remote: *mut u8, local: *mut u8, len: usize| unsafe {
-        add_scaled(remote.cast(), local.cast(), scale, len / size_of::<N>());
-    };
-    match pattern.block() {
-        len if len == size_of::<N>() => blocks(pattern, remote, local, size_of::<N>(), add),
-        len => blocks(pattern, remote, local, len, add),
+#[inline(never)]
+unsafe fn accumulate<N: Number>(walk: Walk, scale: N) {
+    /// A run costs a call anyway, so all types share one walk.
+    #[inline(never)]
+    fn runs(walk: Walk, add: &dyn Fn(*mut u8, *mut u8, usize)) {
+        walk.blocks(walk.pattern.block(), add);
     }
-}
-
-/// What is done with so many bytes at a remote and a local address.
-trait Work: Fn(*mut u8, *mut u8, usize) + Copy {}
-
-impl<F: Fn(*mut u8, *mut u8, usize) + Copy> Work for F {}
-
-/// Has `work` cover each block of `pattern`, whose length is `len`.
-#[inline(always)]
-fn blocks(pattern: Pattern, remote: *mut u8, local: *mut u8, len: usize, work: impl Work) {
-    match Lookahead::of(pattern) {
-        None => pattern.each_block(
-            #[inline(always)]
-            |r, l| work(remote.wrapping_add(r), local.wrapping_offset(l), len),
-        ),
-        Some(lookahead) => pattern.each_block(
-            #[inline(always)]
-            |r, l| lookahead.cover(remote.wrapping_add(r), local.wrapping_offset(l), len, work),
-        ),
+    // SAFETY: as for `transfer`.
+    let add = move |sum: *mut u8, source: *mut u8, len: usize| unsafe {
+        add_scaled(sum.cast(), source.cast(), scale, len / size_of::<N>());
+    };
+    if walk.pattern.block() == size_of::<N>() {
+        walk.blocks(size_of::<N>(), add);
+    } else {
+        runs(walk, &add);
     }
 }
 
@@ -236,15 +232,28 @@ mod tests {
     }
 
     #[test]
-    fn a_long_copy_may_overlap() {
-        for (from, to) in [(0, 300), (300, 0)] {
-            let mut got = noise(LONG_RUN + 300, 0);
+    fn dense_rows_match_a_plain_loop() {
+        for (words, gaps) in [(1, [4, 0]), (1, [1, 12]), (2, [0, 8]), (3, [4, 2])] {
+            for rows in (60..80).chain([1000]) {
+                ACTIONS.into_iter().for_each(|action| check(action, words, rows, gaps));
+            }
+        }
+    }
+
+    #[test]
+    fn long_copies_are_exact_and_may_overlap() {
+        // Its period is odd, so that no misplaced line goes unnoticed.
+        let period = noise(4099, 0);
+        for len in [LONG_RUN + 77, STREAMED_RUN + 77] {
+            let mut got = period.repeat(2 * len / period.len() + 2);
             let mut wanted = got.clone();
-            wanted.copy_within(from..from + LONG_RUN, to);
-            let base = got.as_mut_ptr();
-            // SAFETY: both runs lie within `got`.
-            unsafe { bytes(base.add(to), base.add(from), LONG_RUN) };
-            assert!(got == wanted);
+            for (to, from) in [(5, len + 100), (0, 300), (len + 34, 3), (300, 0)] {
+                wanted.copy_within(from..from + len, to);
+                let base = got.as_mut_ptr();
+                // SAFETY: `copy_within` has found both runs to lie within such a buffer.
+                unsafe { bytes(base.add(to), base.add(from), len) };
+                assert!(got == wanted, "{len} bytes from {from} to {to}");
+            }
         }
     }
 }

@@ -8,9 +8,11 @@ mod lookahead;
 mod mapping;
 mod own;
 mod pattern;
+pub(crate) mod processor;
 mod segment;
 mod statics;
 mod transfer;
+mod walk;
 
 pub use atomic::{Atomic, AtomicOp};
 pub use executable::Executable;

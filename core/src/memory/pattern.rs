@@ -34,8 +34,9 @@ pub struct Dim {
     pub local: isize,
 }
 
-/// An N-dimensional strided pattern in its simplest form. None of its offsets overflows.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// An N-dimensional strided pattern in its simplest form. None of its offsets overflows. The
+/// default is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Grid {
     block: usize,
     bytes: usize,
@@ -67,21 +68,33 @@ impl Grid {
     /// Blocks of `block` bytes, repeated along `dims`, innermost first.
     #[inline]
     pub fn new(block: usize, dims: impl Iterator<Item = Dim> + Clone) -> Result<Self, GridError> {
-        let empty = block == 0 || dims.clone().any(|dim| dim.count == 0);
-        let block = if empty { 0 } else { block };
-        let mut grid = Self {
-            block,
-            bytes: block,
-            remote_span: block,
-            local_span: block,
-            rank: 0,
-            dims: [Dim::default(); MAX_DIMS],
-        };
-        for dim in dims.filter(|dim| dim.count > 1 && !empty) {
-            grid.measure(dim).ok_or(GridError::Overflow)?;
-            grid.push(dim)?;
-        }
+        let mut grid = Self::default();
+        grid.set(block, dims)?;
         Ok(grid)
+    }
+
+    /// [`Self::new`] in place, for fast paths: moving a grid takes longer than a small transfer.
+    /// After an error it is empty.
+    #[inline]
+    pub fn set(
+        &mut self,
+        block: usize,
+        dims: impl Iterator<Item = Dim> + Clone,
+    ) -> Result<(), GridError> {
+        let empty = block == 0 || dims.clone().any(|dim| dim.count == 0);
+        self.reset(if empty { 0 } else { block });
+        dims.filter(|dim| dim.count > 1 && !empty)
+            .try_for_each(|dim| {
+                self.measure(dim).ok_or(GridError::Overflow)?;
+                self.push(dim)
+            })
+            .inspect_err(|_| self.reset(0))
+    }
+
+    #[inline]
+    fn reset(&mut self, block: usize) {
+        [self.block, self.bytes, self.remote_span, self.local_span] = [block; 4];
+        self.dims[..std::mem::take(&mut self.rank)].fill(Dim::default());
     }
 
     #[inline]
@@ -176,8 +189,7 @@ impl Pattern<'_> {
                 }
             }
             Self::Grid(grid) => {
-                let Some((&row, outer)) = grid.dims().split_first() else { return visit(0, 0) };
-                let mut rows = Rows { outer, steps: [0; MAX_DIMS], remote: 0, local: 0 };
+                let (row, mut rows) = Rows::of(grid.dims());
                 loop {
                     let (remote, local) = (rows.remote, rows.local);
                     for step in 0..row.count {
@@ -193,16 +205,26 @@ impl Pattern<'_> {
 }
 
 /// An odometer over all dimensions but the innermost.
-struct Rows<'a> {
+pub(super) struct Rows<'a> {
     outer: &'a [Dim],
     steps: [usize; MAX_DIMS],
-    remote: usize,
-    local: isize,
+    /// Where the present row begins.
+    pub(super) remote: usize,
+    pub(super) local: isize,
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    /// The innermost of `dims`, which for none is a single block, and the odometer at its start.
+    #[inline(always)]
+    pub(super) fn of(dims: &'a [Dim]) -> (Dim, Self) {
+        let (&row, outer) =
+            dims.split_first().unwrap_or((&Dim { count: 1, remote: 0, local: 0 }, &[]));
+        (row, Self { outer, steps: [0; MAX_DIMS], remote: 0, local: 0 })
+    }
+
+    /// Goes on to the next row, if there is one.
     #[inline]
-    fn advance(&mut self) -> bool {
+    pub(super) fn advance(&mut self) -> bool {
         for (dim, step) in self.outer.iter().zip(&mut self.steps) {
             if *step + 1 < dim.count {
                 *step += 1;

@@ -78,13 +78,23 @@ numbers!(Complex<f32>, Complex<f64>:
     |n| Self::new(Number::whole(n), 0.0), std::ops::Add::add, std::ops::Mul::mul,
     |a, b| (a == b).then_some(Ordering::Equal));
 
-/// Evaluates `$body` with `$n` naming the [`Number`] behind a scalar.
+/// Evaluates `$body` with `$n` naming the [`Number`] behind a scalar. With `wrapping` before it, a
+/// signed integer counts as unsigned: their sums and products are the same code.
 macro_rules! with_number {
+    (wrapping $scalar:expr, $n:ident => $body:expr) => {
+        $crate::scalar::with_number!(@with_floats $scalar, $n, $body;
+            Signed | Unsigned | Opaque 1 u8, Signed | Unsigned | Opaque 2 u16,
+            Signed | Unsigned | Opaque 4 u32, Signed | Unsigned | Opaque 8 u64,
+            Signed | Unsigned | Opaque 16 u128)
+    };
     ($scalar:expr, $n:ident => $body:expr) => {
-        $crate::scalar::with_number!(@each $scalar, $n, $body;
+        $crate::scalar::with_number!(@with_floats $scalar, $n, $body;
             Signed 1 i8, Signed 2 i16, Signed 4 i32, Signed 8 i64, Signed 16 i128,
             Unsigned | Opaque 1 u8, Unsigned | Opaque 2 u16, Unsigned | Opaque 4 u32,
-            Unsigned | Opaque 8 u64, Unsigned | Opaque 16 u128,
+            Unsigned | Opaque 8 u64, Unsigned | Opaque 16 u128)
+    };
+    (@with_floats $scalar:expr, $n:ident, $body:expr; $($integers:tt)*) => {
+        $crate::scalar::with_number!(@each $scalar, $n, $body; $($integers)*,
             Float 2 half::f16, Float 4 f32, Float 8 f64, Bfloat 2 half::bf16,
             Complex 8 num_complex::Complex<f32>, Complex 16 num_complex::Complex<f64>)
     };

@@ -1,4 +1,5 @@
 //! Arithmetic on runs of elements, with the widest vector unit that the processor has.
+//! `multiversion` passes over the early AVX-512 units, which lower the clock.
 //!
 //! The loops load whole groups before they store, so they vectorise even where the output is one
 //! of the inputs. Nothing needs alignment.
@@ -26,8 +27,8 @@ impl Scalar {
         match operator {
             Operator::Sum => arithmetic::<SUM>(self),
             Operator::Product => arithmetic::<PRODUCT>(self),
-            Operator::Min => arithmetic::<MIN>(self),
-            Operator::Max => arithmetic::<MAX>(self),
+            Operator::Min => ordered::<MIN>(self),
+            Operator::Max => ordered::<MAX>(self),
             Operator::And => bitwise::<{ Operator::And as u8 }>(self),
             Operator::Or => bitwise::<{ Operator::Or as u8 }>(self),
             Operator::Xor => bitwise::<{ Operator::Xor as u8 }>(self),
@@ -36,6 +37,10 @@ impl Scalar {
 }
 
 fn arithmetic<const OP: u8>(scalar: Scalar) -> Kernel {
+    with_number!(wrapping scalar, N => kernel::<N, 1, OP>)
+}
+
+fn ordered<const OP: u8>(scalar: Scalar) -> Kernel {
     with_number!(scalar, N => kernel::<N, 1, OP>)
 }
 

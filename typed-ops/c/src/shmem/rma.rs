@@ -253,7 +253,8 @@ unsafe fn grid(
         remote: remote.unsigned_abs(),
         local: if remote < 0 { local.saturating_neg() } else { local },
     });
-    let grid = Grid::new(call.bytes(block), upwards)
+    let mut grid = Grid::default();
+    grid.set(call.bytes(block), upwards)
         .unwrap_or_else(|error| fail(format_args!("{call} is impossible: {error}")));
     let mut starts = sides(action, dest, source.cast_mut());
     for (count, strides) in dims.filter(|(_, [remote, _])| *remote < 0) {

@@ -117,11 +117,10 @@ impl<'a> Sides<'a> {
             remote: remote.saturating_mul(self.size),
             local: local.saturating_mul(self.size.cast_signed()),
         };
-        let grid = Grid::new(self.size, dims.map(in_bytes));
-        let grid = match &grid {
-            Ok(grid) => grid,
-            Err(error) => call.refuse(format_args!("is impossible: {error}")),
-        };
+        let mut grid = Grid::default();
+        if let Err(error) = grid.set(self.size, dims.map(in_bytes)) {
+            call.refuse(format_args!("is impossible: {error}"));
+        }
         let ([remote_name, local_name], pattern) = (self.names(), grid.pattern());
         call.expect_room(remote_name, self.remote_len, pattern.remote_span() / self.size.max(1));
         call.expect_room(local_name, local_len, grid.local_span() / self.size.max(1));
