@@ -51,7 +51,8 @@ SYMHEAP_p(void, armci_msg_sel, (void *record, int bytes, char *op, int type, int
 SYMHEAP_p(void, armci_msg_sel_scope,
           (int scope, void *record, int bytes, char *op, int type, int contributes));
 
-/* Reductions, whose result all get. `op` is + * max min absmax absmin && || or, for integers, & |. */
+/* Reductions, whose result all get. `op` is + * max min absmax absmin && || or, for integers, & |.
+ * Only its beginning is read, so it may be a Fortran string. */
 SYMHEAP_p(void, armci_msg_reduce, (void *values, int count, char *op, int type));
 SYMHEAP_p(void, armci_msg_reduce_scope, (int scope, void *values, int count, char *op, int type));
 SYMHEAP_p(void, armci_msg_gop_scope, (int scope, void *values, int count, char *op, int type));

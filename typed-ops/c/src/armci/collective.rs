@@ -57,7 +57,7 @@ enum Before {
     Truth,
 }
 
-/// Each operator's spellings, of which the first is the usual one.
+/// Each operator's spellings, of which the first is the usual one. `&&` must come before `&`.
 const OPERATORS: [(&[&str], Before, Operator); 10] = [
     (&["+"], Before::Nothing, Operator::Sum),
     (&["*"], Before::Nothing, Operator::Product),
@@ -204,16 +204,22 @@ impl<'a> Collective<'a> {
     }
 }
 
-/// The entry of `known` that the program's string names, in any case and with any blanks round it.
+/// The first entry of `known` whose name begins the program's string, in any case and after any
+/// blanks. Global Arrays hands on Fortran's strings, which have no end mark.
 unsafe fn parse(
     call: &str,
     operator: *const c_char,
     known: &[(&[&'static str], Before, Operator)],
 ) -> (&'static str, Before, Operator) {
-    // SAFETY: the caller vouches for the string.
-    let text = unsafe { argument::text(operator) };
-    let is_named = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(&text));
-    let Some(&(names, before, operator)) = known.iter().find(|(names, ..)| is_named(names)) else {
+    let text = argument::present(call, "operator", operator.cast_mut()).cast::<u8>();
+    // SAFETY: the caller vouches for the string, and no byte is read past one that differs.
+    let bytes = (0..).map(|at| unsafe { text.add(at).read() }.to_ascii_lowercase());
+    let bytes = bytes.skip_while(u8::is_ascii_whitespace);
+    let begins = |name: &&str| name.bytes().zip(bytes.clone()).all(|(a, b)| a == b);
+    let found = known.iter().find(|(names, ..)| names.iter().any(begins));
+    let Some(&(names, before, operator)) = found else {
+        // SAFETY: the caller vouches for the string.
+        let text = unsafe { argument::text(operator) };
         let known: Vec<_> = known.iter().map(|(names, ..)| names[0]).collect();
         fail(format_args!("{call} with operator {text:?}, which is none of {}", known.join(" ")))
     };
