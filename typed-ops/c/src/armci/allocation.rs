@@ -1,7 +1,8 @@
 //! `ARMCI_Malloc`'s blocks, and the way from a rank and an address to the engine's.
 //!
 //! For a rank on this node, the program gets the address at which this process maps that rank's
-//! block, and may load and store there. For any other it gets the owner's own.
+//! block, and may load and store there. For any other it gets the owner's own. The two are equal
+//! wherever the arena has its usual address.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_long, c_void};
@@ -79,6 +80,11 @@ impl Allocations {
     #[inline]
     pub(super) fn n_ranks(&self) -> usize {
         self.parts.len()
+    }
+
+    /// What the offsets of all addresses count from.
+    pub(super) fn origin(&self) -> Addr<'_> {
+        self.arena.at(0)
     }
 
     /// The `len` bytes at `address` on world PE `pe`, which must lie in one block.

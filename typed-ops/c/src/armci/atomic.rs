@@ -35,7 +35,8 @@ pub(super) unsafe fn read_modify_write(
                 #[inline(always)]
                 |atomic| {
                     let width = atomic.scalar.size();
-                    let word = Armci::current()?.allocations.direct(remote, width, rank as usize)?;
+                    let word =
+                        Armci::current()?.allocations.direct(remote, width, rank as usize)?;
                     word.addr().is_multiple_of(width).then(|| atomic.apply(word))
                 },
             )

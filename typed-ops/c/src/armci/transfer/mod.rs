@@ -1,6 +1,8 @@
 //! One-sided calls: an [`Operation`] says what is done to which rank, and its methods with which
 //! bytes. ARMCI's arguments always come as source, then destination.
 
+mod vector;
+
 use std::ffi::{c_int, c_long, c_void};
 use std::ptr;
 
@@ -9,6 +11,7 @@ use symheap_core::memory::{
 };
 use symheap_core::scalar::{Kind, Scalar};
 
+pub(super) use self::vector::Segments;
 use super::{Armci, argument};
 use crate::failure::fail;
 
@@ -53,15 +56,6 @@ impl Handle {
             Some(_) => context.quiet(),
         }
     }
-}
-
-/// `armci_giov_t`: segments of one length.
-#[repr(C)]
-pub(super) struct Segments {
-    sources: *mut *mut c_void,
-    destinations: *mut *mut c_void,
-    bytes: c_int,
-    count: c_int,
 }
 
 /// One side of a strided call: where it begins, and its stride in bytes at each level.
@@ -134,7 +128,7 @@ impl Operation {
     }
 
     /// # Safety
-    /// As for [`Self::run`] and [`grid`].
+    /// As for [`Self::run`] and [`describe`].
     #[inline]
     pub(super) unsafe fn strided(
         self,
@@ -144,37 +138,12 @@ impl Operation {
         levels: c_int,
     ) {
         let (remote, local) = self.remote_and_local(source.1, destination.1);
+        let mut grid = Grid::default();
         // SAFETY: the caller vouches for the arrays and the local side.
         unsafe {
-            let grid = grid(self.call, remote, Some(local), counts, levels);
+            describe(&mut grid, self.call, remote, Some(local), counts, levels);
             self.block(*counts);
             self.issue(source.0, destination.0, grid.pattern());
-        }
-    }
-
-    /// # Safety
-    /// `lists` must be null or valid for `count` lists, and each segment as for [`Self::run`].
-    pub(super) unsafe fn vector(self, lists: *mut Segments, count: c_int) {
-        let Self { call, armci, pe, .. } = self;
-        // Gets from another node overlap, and are waited for together.
-        let waits = self.action == Action::Get && self.completion == Completion::Blocking;
-        let each = if waits { Self { completion: Completion::Deferred, ..self } } else { self };
-        // SAFETY: the caller vouches for the lists and their local sides.
-        unsafe {
-            for list in
-                argument::array(call, "lists", lists, argument::amount(call, "count", count))
-            {
-                let (len, count) =
-                    (self.block(list.bytes), argument::amount(call, "count", list.count));
-                let sources = argument::array(call, "sources", list.sources, count);
-                let destinations = argument::array(call, "destinations", list.destinations, count);
-                for (&source, &destination) in sources.iter().zip(destinations) {
-                    each.issue(source, destination, Pattern::Run(len));
-                }
-            }
-        }
-        if waits {
-            armci.context().quiet_pe(call, pe);
         }
     }
 
@@ -246,18 +215,20 @@ impl Operation {
     }
 }
 
-/// ARMCI's description of a strided transfer. With no `local` strides, that side is packed.
+/// Sets `grid` to ARMCI's description of a strided transfer. With no `local` strides, that side
+/// is packed.
 ///
 /// # Safety
 /// Unless null, the strides must be valid for `levels` entries, and `counts` for one more.
-#[inline]
-unsafe fn grid(
+#[inline(always)]
+unsafe fn describe(
+    grid: &mut Grid,
     call: &str,
     remote: *mut c_int,
     local: Option<*mut c_int>,
     counts: *mut c_int,
     levels: c_int,
-) -> Grid {
+) {
     let levels = argument::amount(call, "number of levels", levels);
     if levels > MAX_DIMS {
         fail(format_args!("{call} with {levels} levels, but the most is {MAX_DIMS}"));
@@ -278,7 +249,7 @@ unsafe fn grid(
         *packed = packed.saturating_mul(count);
         Some(Dim { count, remote: stride(remote), local })
     });
-    Grid::new(block, dims).unwrap_or_else(|cause| {
+    grid.set(block, dims).unwrap_or_else(|cause| {
         fail(format_args!("{call} with counts {counts:?} makes no sense: {cause}"))
     })
 }
@@ -287,7 +258,7 @@ unsafe fn grid(
 /// back for [`Action::Put`].
 ///
 /// # Safety
-/// As for [`grid`], and both buffers must be valid for the blocks.
+/// As for [`describe`], and both buffers must be valid for the blocks.
 pub(super) unsafe fn repack(
     call: &str,
     action: Action,
@@ -296,9 +267,10 @@ pub(super) unsafe fn repack(
     levels: c_int,
     packed: *mut c_void,
 ) {
+    let mut grid = Grid::default();
     // SAFETY: the caller vouches for the arrays and the buffers.
     unsafe {
-        let grid = grid(call, strided.1, None, counts, levels);
+        describe(&mut grid, call, strided.1, None, counts, levels);
         let pattern = grid.pattern();
         let [strided, packed] =
             [strided.0, packed].map(|ptr| argument::buffer(call, "buffer", ptr, pattern.bytes()));
