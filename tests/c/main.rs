@@ -3,6 +3,8 @@
 //! The tests install a debug build under `target/tmp`, unless `SYMHEAP_TEST_PREFIX` names an
 //! installation.
 
+#[cfg(feature = "mpi")]
+mod armci;
 mod building;
 mod failures;
 mod headers;

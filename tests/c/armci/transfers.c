@@ -133,6 +133,34 @@ static void round_of(int round) {
     CHECK(!memcmp(actual, remote, bytes));
 }
 
+/* Long lists of single elements, aligned or not, in two allocations and with each place twice. */
+static void scatters(int type, int skew) {
+    enum { PLACES = 40, COUNT = 2 * PLACES };
+    void *more[MOST_RANKS], *there[COUNT], *here[COUNT];
+    int size = sizes[type];
+    double complex scale;
+    armci_giov_t to = {here, there, size, PLACES}, from = {there, here, size, COUNT};
+    OK(ARMCI_Malloc(more, BYTES));
+    fill(type, &scale, sizeof scale);
+    fill(type, local, COUNT * size);
+    for (int i = 0; i < COUNT; i++) {
+        there[i] = (char *)(i % 2 ? all : more)[right] + i * 7 % PLACES * size + skew;
+        here[i] = local + i * size;
+    }
+    OK(ARMCI_PutV(&to, 1, right));
+    to.ptr_array_len = COUNT;
+    OK(ARMCI_NbAccV(type, &scale, &to, 1, right, NULL));
+    memcpy(remote, local, PLACES * size);
+    for (int i = 0; i < COUNT; i++) {
+        add(type, &scale, here[i], remote + i % PLACES * size, size);
+        here[i] = actual + i * size;
+    }
+    OK(ARMCI_GetV(&from, 1, right));
+    CHECK(!memcmp(actual, remote, PLACES * size));
+    CHECK(!memcmp(actual + PLACES * size, remote, PLACES * size));
+    OK(ARMCI_Free(more[me]));
+}
+
 static void nothing_needs_no_pointers(void) {
     int counts[] = {8, 0}, stride = 8, one = 1;
     OK(ARMCI_Put(NULL, NULL, 0, right) + ARMCI_Get(NULL, NULL, 0, right));
@@ -191,6 +219,7 @@ int main(void) {
     OK(ARMCI_Malloc(all, BYTES));
     remote = calloc(BYTES, 1), local = calloc(BYTES, 1), actual = calloc(BYTES, 1);
     for (int round = 0; round < ROUNDS; round++) round_of(round);
+    for (int i = 0; i < 2 * LENGTH(sizes); i++) scatters(i / 2, i % 2);
     nothing_needs_no_pointers();
     values();
     one_handle_for_all();

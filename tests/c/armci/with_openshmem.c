@@ -16,7 +16,17 @@ static void both_work(int round) {
     shmem_barrier_all();
 }
 
-int main(void) {
+/* The mistake of asking for other ranks than the running job has. */
+static int on_other_ranks(void) {
+    start_mpi();
+    shmem_init();
+    if (me == 0) ARMCI_Init_mpi_comm(MPI_COMM_SELF);
+    shmem_finalize();
+    return MPI_Finalize();
+}
+
+int main(int argc, char **argv) {
+    if (!strcmp(argv[argc - 1], "other_ranks")) return on_other_ranks();
     start();
     shmem_init();
     both_work(100);

@@ -86,7 +86,7 @@ static void selections(void) {
     CHECK(whole[1] == me);
     armci_msg_sel(whole, sizeof whole, "max", ARMCI_INT, me < 2);
     CHECK(whole[0] == 0 && whole[1] == 0);
-    armci_msg_sel_scope(SCOPE_NODE, &real, sizeof real, "min", ARMCI_DOUBLE, 1);
+    armci_msg_sel_scope(SCOPE_NODE, &real, sizeof real, "minmax", ARMCI_DOUBLE, 1);
     CHECK(real.key == -last && real.rank == last);
 }
 
@@ -118,6 +118,9 @@ int main(void) {
     }
     reductions(4, " AbsMax  ", 7);
     reductions(9, "or", 7);
+    /* A Fortran string runs on into whatever lies behind it. */
+    reductions(0, "+max", 7);
+    reductions(5, "absmin*ga_dgop", 7);
     reductions(0, "+", 0);
     broadcasts();
     selections();
