@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-enum { ROUNDS = 200, ROW = 50 };
+enum { ROW = 50, LOCKINGS = 10 };
 
 struct words {
     long long_count, long_token;
@@ -13,12 +13,13 @@ struct words {
 };
 
 static void *all[MOST_RANKS];
+static int rounds;
 
 static void *count_and_add(void *sum_of_seen) {
     struct words *words = all[0];
     double ones[ROW], half = 0.5;
     for (int i = 0; i < ROW; i++) ones[i] = 1;
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         long old_long;
         int old_int;
         OK(ARMCI_Rmw(ARMCI_FETCH_AND_ADD_LONG, &old_long, &words->long_count, -1, 0));
@@ -31,7 +32,7 @@ static void *count_and_add(void *sum_of_seen) {
 
 static void counters(void) {
     struct words *mine = all[me];
-    long seen[2] = {0, 0}, steps = 2L * n * ROUNDS;
+    long seen[2] = {0, 0}, steps = 2L * n * rounds;
     pthread_t other;
     OK(pthread_create(&other, NULL, count_and_add, seen));
     count_and_add(seen + 1);
@@ -49,7 +50,7 @@ static void swaps(void) {
     struct words *words = all[0];
     long long_token = (me + 1L) << 40;
     int int_token = -me - 1;
-    for (int round = 0; round < ROUNDS + 1; round++) {
+    for (int round = 0; round < rounds + 1; round++) {
         OK(ARMCI_Rmw(ARMCI_SWAP_LONG, &long_token, &words->long_token, 77, 0));
         OK(ARMCI_Rmw(ARMCI_SWAP, &int_token, &words->int_token, 77, 0));
     }
@@ -63,7 +64,7 @@ static void swaps(void) {
 /* Rank r hosts r + 1 mutexes. They guard words on another rank, which are put with no fence. */
 static void mutexes(void) {
     OK(ARMCI_Create_mutexes(me + 1));
-    for (int round = 0; round < ROUNDS / 10; round++)
+    for (int round = 0; round < LOCKINGS; round++)
         for (int host = 0; host < n; host++) {
             int keeper = (host + 1) % n;
             long *word = &((struct words *)all[keeper])->guarded[host];
@@ -72,7 +73,7 @@ static void mutexes(void) {
             ARMCI_Unlock(host, host);
         }
     OK(ARMCI_Destroy_mutexes());
-    CHECK(((struct words *)all[me])->guarded[left] == n * ROUNDS / 10);
+    CHECK(((struct words *)all[me])->guarded[left] == n * LOCKINGS);
     OK(ARMCI_Create_mutexes(0) + ARMCI_Destroy_mutexes());
 }
 
@@ -98,6 +99,8 @@ static void mutexes_of_a_group(void) {
 
 int main(void) {
     start();
+    /* On one node it takes many to collide at all. Between nodes each is a round trip. */
+    rounds = armci_domain_count(ARMCI_DOMAIN_SMP) == 1 ? 20000 : 40;
     OK(ARMCI_Malloc(all, sizeof(struct words)));
     counters();
     swaps();
