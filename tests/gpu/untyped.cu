@@ -48,6 +48,20 @@ __global__ void within_node(int *words, int *wrong)
     *wrong += reachable != n;
 }
 
+// As bits, these numbers would compare the other way round.
+__global__ void wait_on_reals(float *narrow, double *wide, int *wrong)
+{
+    int next = (rocshmem_my_pe() + 1) % rocshmem_n_pes();
+    size_t indices[2];
+    rocshmem_double_p(wide + 1, -3, next);
+    rocshmem_float_p(narrow, -3, next);
+    rocshmem_float_wait_until(narrow, ROCSHMEM_CMP_LT, -2);
+    *wrong += rocshmem_float_test(narrow, ROCSHMEM_CMP_GT, -2);
+    *wrong += rocshmem_double_wait_until_any(wide, 2, nullptr, ROCSHMEM_CMP_LT, -2) != 1;
+    rocshmem_double_wait_until_all(wide, 2, nullptr, ROCSHMEM_CMP_LE, -0.0);
+    *wrong += rocshmem_double_wait_until_some_vector(wide, 2, indices, nullptr, ROCSHMEM_CMP_GT, -2) != 1 || indices[0] != 0;
+}
+
 __global__ void err(char mistake, int *words, rocshmem_ctx_t of_host, rocshmem_team_t destroyed)
 {
     if (mistake == 'c') rocshmem_ctx_int_p(of_host, words, 1, 0);
@@ -83,6 +97,8 @@ int main(int argc, char **argv)
         rocshmem_finalize();
         return *wrong;
     }
+    double *reals = static_cast<double *>(rocshmem_calloc(3, sizeof(double)));
+    wait_on_reals<<<1, 1>>>(reinterpret_cast<float *>(reals + 2), reals, wrong);
     rocshmem_int_p(words + 2, me, me);
     rocshmem_barrier_all();
 

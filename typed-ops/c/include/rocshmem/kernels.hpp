@@ -51,6 +51,33 @@ SYMHEAP_DEVICE void rocshmem_ctx_pe_quiet(rocshmem_ctx_t, const int *, size_t) {
 SYMHEAP_DEVICE void rocshmem_threadfence_system() { symheap::quiet(); }
 SYMHEAP_DEVICE void rocshmem_ctx_threadfence_system(rocshmem_ctx_t) { symheap::quiet(); }
 
+// The spec has waits for integers only, but rocSHMEM's kernels wait on floating-point words too.
+#define SYMHEAP_SET(T, suffix)                                                                                     \
+    SYMHEAP_DEVICE void rocshmem_##T##_wait_until_all##suffix(T *ivars, size_t n, const int *status, int cmp, T value) { \
+        symheap::engine::wait_set(ivars, n, status, symheap::Cmp(cmp), value).all<true>();                         \
+    }                                                                                                              \
+    SYMHEAP_DEVICE size_t rocshmem_##T##_wait_until_any##suffix(T *ivars, size_t n, const int *status, int cmp, T value) { \
+        return symheap::engine::wait_set(ivars, n, status, symheap::Cmp(cmp), value).any<true>();                  \
+    }                                                                                                              \
+    SYMHEAP_DEVICE size_t rocshmem_##T##_wait_until_some##suffix(T *ivars, size_t n, size_t *indices,              \
+                                                                 const int *status, int cmp, T value) {            \
+        return symheap::engine::wait_set(ivars, n, status, symheap::Cmp(cmp), value).some<true>(indices);          \
+    }
+#define SYMHEAP_WAITS(T)                                                       \
+    SYMHEAP_SET(T, ) SYMHEAP_SET(T, _vector)                                   \
+    SYMHEAP_DEVICE void rocshmem_##T##_wait_until(T *ivar, int cmp, T value) { \
+        symheap::engine::wait(ivar, symheap::Cmp(cmp), value);                 \
+    }                                                                          \
+    SYMHEAP_DEVICE int rocshmem_##T##_test(T *ivar, int cmp, T value) {        \
+        return symheap::engine::test(ivar, symheap::Cmp(cmp), value);          \
+    }
+
+SYMHEAP_WAITS(float)
+SYMHEAP_WAITS(double)
+
+#undef SYMHEAP_SET
+#undef SYMHEAP_WAITS
+
 // Every barrier and sync is the same in a kernel. They differ in who calls, and on which team.
 #define SYMHEAP_ON_WORLD(name, Group) \
     SYMHEAP_DEVICE void rocshmem_##name() { symheap::barrier<symheap::Group>(); }
