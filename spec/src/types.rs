@@ -111,7 +111,7 @@ impl Types<'_> {
             let remedy = format!(
                 "wrap it in a newtype, `#[repr(transparent)] struct Mine({shown});`, and list that; a path to a type of your own begins with `crate::`"
             );
-            self.reader.reject(key, format!("`{shown}` is not a type of this crate, so Rust lets it grant it nothing"), remedy)
+            self.reader.reject(key, format!("`{shown}` is not a type of this crate, so Rust does not let it implement a class"), remedy)
         })
     }
 

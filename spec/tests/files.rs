@@ -131,7 +131,7 @@ fn each_mistake_gets_file_line_and_remedy() {
         (
             "  Id:",
             "  u64:",
-            "own.yaml:3: `u64` is not a type of this crate, so Rust lets it grant it nothing; wrap it in a newtype",
+            "own.yaml:3: `u64` is not a type of this crate, so Rust does not let it implement a class; wrap it in a newtype",
         ),
         ("  Id:", "  other::Id:", "own.yaml:3: `other::Id` is not a type of this crate"),
         (

@@ -8,7 +8,7 @@ use symheap_spec::Spec;
 /// One mistake a file.
 #[test]
 fn each_case_gets_its_error() {
-    trybuild::TestCases::new().compile_fail("compile_fail/cases/*.rs");
+    trybuild::TestCases::new().compile_fail("cases/*.rs");
 }
 
 /// The complement is too large to keep, so it is generated: one line for each pair, and trybuild

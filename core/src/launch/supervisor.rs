@@ -59,6 +59,10 @@ impl Supervisor {
     /// Runs `command(pe)` for each PE, and returns when all have ended. PE 0 alone gets the
     /// command's standard input.
     pub fn run(&self, mut command: impl FnMut(usize) -> Command) -> Result<Outcome> {
+        self.run_dyn(&mut command)
+    }
+
+    fn run_dyn(&self, command: &mut dyn FnMut(usize) -> Command) -> Result<Outcome> {
         job::parse_pes(&self.pes.to_string()).map_err(|wanted| {
             let message = format!("the PE count is {}, but it must be {wanted}", self.pes);
             Error::new(ErrorKind::Invalid, message)
