@@ -1,28 +1,36 @@
 //! One-sided operations.
 //!
-//! The fast path's budget: two comparisons and a table look-up, then the copy or the instruction.
+//! The fast path's budget: three comparisons and a table look-up, then the copy or the instruction.
 //! No lock, allocation, system call or dynamic dispatch. Whatever fails that one check, be it a
 //! mistake, a GPU or another node, goes out of line to [`Context::locate`].
+//!
+//! Inlining is forced only in optimised builds. Elsewhere nothing would fold, and each of the
+//! thousands of typed functions would carry a whole copy.
 
 use std::sync::Arc;
 
 use crate::job::{Job, Placement};
-use crate::memory::{Action, Addr, Atomic, Local, Place, SegmentId, Transfer, copy};
+use crate::memory::{Action, Addr, Atomic, AtomicOp, Local, Place, SegmentId, Transfer, copy};
+use crate::scalar::Scalar;
 use crate::team::Team;
 use crate::transport::{Lane, Reply};
 
 /// A stream of one-sided operations on a team, ordered and completed apart from other streams.
 ///
 /// PE numbers are the team's. Each method takes the name of the user's call, for messages, and
-/// refuses a bad PE, range or alignment by [`Job::refuse`].
+/// refuses a bad PE, range or alignment by [`Job::refuse`]. Clones are the same stream.
+#[derive(Clone)]
 pub struct Context {
-    // The first four fields repeat what `team` knows, to spare the fast path some loads.
+    // The first five fields repeat what `team` knows, to spare the fast path some loads.
+    /// The address of `placement` if the team numbers its PEs as the world does, and otherwise zero.
+    /// One comparison then tells that memory is this job's and that a PE needs no translation.
+    as_world: usize,
     placement: Arc<Placement>,
     pes: Option<Arc<[u32]>>,
     rank: usize,
     job: Arc<Job>,
     team: Arc<Team>,
-    lane: Lane,
+    lane: Arc<Lane>,
 }
 
 impl Context {
@@ -30,7 +38,8 @@ impl Context {
     pub fn new(team: Arc<Team>) -> Self {
         let job = team.job().clone();
         let (placement, pes) = (job.node.placement.clone(), team.pes().cloned());
-        Self { placement, pes, rank: team.my_pe(), job, team, lane: Lane::default() }
+        let as_world = if pes.is_none() { Arc::as_ptr(&placement).addr() } else { 0 };
+        Self { as_world, placement, pes, rank: team.my_pe(), job, team, lane: Arc::default() }
     }
 
     /// The team whose PEs it addresses.
@@ -54,8 +63,30 @@ impl Context {
     /// The address of `len` bytes on `pe`, if the processor can load and store them.
     #[inline(always)]
     pub fn direct(&self, at: Addr, len: usize, pe: usize) -> Option<*mut u8> {
-        at.direct(self.in_world(pe)?, len)
-            .filter(|_| Arc::ptr_eq(&self.placement, &at.region.placement))
+        at.direct(self.target(at, pe)?, len)
+    }
+
+    /// The world's number for `pe`, if `at` is this job's memory.
+    #[inline(always)]
+    fn target(&self, at: Addr, pe: usize) -> Option<usize> {
+        let placement = &at.region.placement;
+        if Arc::as_ptr(placement).addr() == self.as_world {
+            return Some(pe);
+        }
+        std::hint::cold_path();
+        self.in_world(pe).filter(|_| Arc::ptr_eq(&self.placement, placement))
+    }
+
+    /// [`Self::direct`] for one `T`. One that should be an aligned word must be so.
+    #[inline(always)]
+    fn direct_element<T>(&self, at: Addr, pe: usize) -> Option<*mut u8> {
+        let len = size_of::<T>();
+        if len != align_of::<T>() || len > size_of::<u64>() {
+            return self.direct(at, len, pe);
+        }
+        let word = at.direct_word(self.target(at, pe)?, len)?;
+        // This changes nothing, but lets the compiler drop the copy's own test of the alignment.
+        Some(word.map_addr(|address| address & !(len - 1)))
     }
 
     /// The world's number for `pe`. If there is no such member, `None` or a number past the world.
@@ -71,7 +102,7 @@ impl Context {
     ///
     /// # Safety
     /// The local side must be valid for every block, until the transfer's completion.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn transfer(&self, call: &'static str, at: Addr, transfer: Transfer, pe: usize) {
         let Transfer { action, pattern, local, completion } = transfer;
@@ -90,13 +121,13 @@ impl Context {
     ///
     /// # Safety
     /// `T` must have no invalid values, for whoever reads it back.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn store<T: Copy>(&self, call: &'static str, at: Addr, value: T, pe: usize) {
         let len = size_of::<T>();
         // SAFETY: `direct` has checked the remote side, and `value` has `len` bytes.
         unsafe {
-            match self.direct(at, len, pe) {
+            match self.direct_element::<T>(at, pe) {
                 Some(remote) => copy::store(remote, (&raw const value).cast(), len),
                 None => self.route_store(call, at, value, pe),
             }
@@ -107,13 +138,13 @@ impl Context {
     ///
     /// # Safety
     /// Any bytes must be a valid `T`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn load<T: Copy>(&self, call: &'static str, at: Addr, pe: usize) -> T {
         let len = size_of::<T>();
         // SAFETY: `direct` has checked the remote side, and the copy fills `value`.
         unsafe {
-            let Some(remote) = self.direct(at, len, pe) else {
+            let Some(remote) = self.direct_element::<T>(at, pe) else {
                 return self.route_load(call, at, pe);
             };
             let mut value = std::mem::MaybeUninit::<T>::uninit();
@@ -161,7 +192,7 @@ impl Context {
     ///
     /// # Safety
     /// As for [`Self::transfer`].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn put_signal(
         &self,
@@ -202,7 +233,7 @@ impl Context {
         self.job.quiet(Some(&self.lane), Some(self.team.expect_pe(call, "for", pe)));
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     unsafe fn atomic_with(
         &self,
@@ -214,7 +245,7 @@ impl Context {
     ) -> u128 {
         let Atomic { op, scalar, value, compare } = atomic;
         let width = scalar.size();
-        let word = self.direct(at, width, pe).filter(|word| word.addr().is_multiple_of(width));
+        let word = self.target(at, pe).and_then(|pe| at.direct_word(pe, width));
         // SAFETY: the word has just been checked, and the caller vouches for the reply.
         unsafe {
             match (word, reply) {
@@ -224,22 +255,14 @@ impl Context {
                     copy::store(to.ptr, (&raw const old).cast(), width);
                     old
                 }
-                // Built anew, so that the fast path need not lay the operands out in memory.
-                (_, Reply::Discard) => self.route_atomic(
-                    call,
-                    at,
-                    Atomic { op, scalar, value, compare },
-                    pe,
-                    Reply::Discard,
-                ),
-                (_, Reply::Return) => self.route_atomic(
-                    call,
-                    at,
-                    Atomic { op, scalar, value, compare },
-                    pe,
-                    Reply::Return,
-                ),
-                (_, reply) => self.route_atomic(call, at, atomic, pe, reply),
+                // Taken apart, so that the fast path need not lay the operands out in memory.
+                (_, Reply::Discard) => {
+                    self.route_atomic(call, at, (op, scalar), value, compare, pe, &Reply::Discard)
+                }
+                (_, Reply::Return) => {
+                    self.route_atomic(call, at, (op, scalar), value, compare, pe, &Reply::Return)
+                }
+                (_, reply) => self.route_atomic(call, at, (op, scalar), value, compare, pe, &reply),
             }
         }
     }
@@ -277,17 +300,20 @@ impl Context {
 
     #[cold]
     #[track_caller]
+    #[expect(clippy::too_many_arguments, reason = "they travel in registers")]
     unsafe fn route_atomic(
         &self,
         call: &'static str,
         at: Addr,
-        atomic: Atomic,
+        (op, scalar): (AtomicOp, Scalar),
+        value: u128,
+        compare: u128,
         pe: usize,
-        reply: Reply,
+        reply: &Reply,
     ) -> u128 {
-        let place = self.locate_word(call, at, atomic.scalar.size(), pe);
+        let place = self.locate_word(call, at, scalar.size(), pe);
         // SAFETY: the caller vouches for the reply.
-        unsafe { self.job.atomic(&self.lane, place, atomic, reply) }
+        unsafe { self.job.atomic(&self.lane, place, Atomic { op, scalar, value, compare }, *reply) }
     }
 
     /// [`Self::put_signal`] in one packet, if `pe` is on another node. Says whether it is.

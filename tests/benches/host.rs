@@ -105,26 +105,34 @@ impl Bench<'_> {
         let bare =
             |index, pe| unsafe { AtomicU64::from_ptr(world.ptr(block.at(index), pe).unwrap()) };
         // The compiler must not see that the PE and the index stay the same.
-        let (at, pe, word) = (|| block.at(black_box(0)), || black_box(1), bare(64, 1));
-        let word = || (black_box(word), black_box(1)).0;
+        let (view, word) = (block.view(), bare(64, 1));
+        let (at, pe) = (move || view.at(black_box(0)), || black_box(1));
+        let hidden_word = move || (black_box(word), black_box(1)).0;
 
         let close = Target::WithinNanoseconds(2.0);
-        self.row("p", close, false, |i| world.p(at(), i, pe()), |i| word().store(i, Release));
-        self.row(
-            "g",
-            close,
-            false,
-            |_| _ = black_box(world.g(at(), pe())),
-            |_| _ = black_box(word().load(Acquire)),
-        );
-        let (at, word) = (block.at(0), word());
-        let ours = |_| _ = black_box(world.atomic_fetch_add(at, 1, 1));
-        self.row("fetch_add", Target::WithinFactor(1.2), false, ours, |_| {
-            _ = black_box(word.fetch_add(1, AcqRel))
-        });
-        let ours = |i| _ = black_box(world.atomic_compare_swap(at, i, i + 1, 1));
-        let floor = |i| _ = black_box(word.compare_exchange(i, i + 1, AcqRel, Acquire));
-        self.row("compare_swap", Target::WithinFactor(1.2), false, ours, floor);
+        let floor = move |i| hidden_word().store(i, Release);
+        self.row("p", close, false, move |i| world.p(at(), i, pe()), floor);
+        let floor = move |_| _ = black_box(hidden_word().load(Acquire));
+        self.row("g", close, false, move |_| _ = black_box(world.g(at(), pe())), floor);
+
+        let close = Target::WithinFactor(1.2);
+        let ours = move |_| _ = black_box(world.atomic_fetch_add(at(), 1, pe()));
+        let floor = move |_| _ = black_box(hidden_word().fetch_add(1, AcqRel));
+        self.row("fetch_add", close, false, ours, floor);
+        let swap = move |i| _ = black_box(world.atomic_compare_swap(at(), i, i + 1, pe()));
+        let floor =
+            move |i| _ = black_box(hidden_word().compare_exchange(i, i + 1, AcqRel, Acquire));
+        self.row("compare_swap", close, false, swap, floor);
+
+        // With nothing at all between them, atomics run faster than any call could let them.
+        let back_to_back = move |_| _ = black_box(word.fetch_add(1, AcqRel));
+        self.row("fetch_add, tight floor", close, false, ours, back_to_back);
+        let padded = move |i| {
+            // SAFETY: the instructions do nothing.
+            unsafe { std::arch::asm!(".rept 12", "nop", ".endr", options(nomem, nostack)) };
+            back_to_back(i);
+        };
+        self.row("that floor and 12 nops", close, false, padded, back_to_back);
 
         // One call of the floor is half a ping-pong: the PEs take turns to answer.
         let me = world.my_pe();

@@ -7,7 +7,7 @@ impl<'a> Addr<'a> {
     ///
     /// # Safety
     /// `to` must be host memory, valid for `len` bytes.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn read(self, to: *mut u8, len: usize) {
         // SAFETY: `local` has checked this side, and the caller vouches for the other.
@@ -23,7 +23,7 @@ impl<'a> Addr<'a> {
     ///
     /// # Safety
     /// `from` must be host memory, valid for `len` bytes.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn write(self, from: *const u8, len: usize) {
         // SAFETY: `local` has checked this side, and the caller vouches for the other.

@@ -92,21 +92,26 @@ impl Segment {
 /// How the processor reaches one PE's part of a region. `len` is 0 if it cannot.
 #[derive(Clone, Copy)]
 struct Window {
+    /// Aligned for any word.
     base: *mut u8,
     len: usize,
 }
 
+/// The windows of this many PEs lie in the region itself. That spares them two loads.
+const NEAR: usize = 64;
+
 /// A range of one segment on each PE: the whole segment, or a block whose place and length differ
 /// from PE to PE.
 pub struct Region {
-    /// By world PE. This table is all that the fast path reads.
-    windows: Box<[Window]>,
+    /// By world PE. These tables are all that the fast path reads.
+    near: [Window; NEAR],
+    far: Box<[Window]>,
     /// By world PE, unless the region is the whole segment.
     extents: Option<Box<[Range<usize>]>>,
     pub(crate) segment: Arc<Segment>,
     /// The job that the region belongs to, identified by its placement.
     pub(crate) placement: Arc<Placement>,
-    own: Window,
+    own: (*mut u8, usize),
 }
 
 // SAFETY: the pointers are addresses of shared memory that `segment` keeps alive.
@@ -120,17 +125,22 @@ impl Region {
         segment: Arc<Segment>,
         extents: Option<Box<[Range<usize>]>>,
     ) -> Self {
-        let window = |pe: usize| {
+        let part = |pe: usize| {
+            let base = segment.bases[placement.seat_of(pe)?];
             let extent = extents.as_ref().map_or(0..segment.size, |extents| extents[pe].clone());
-            let base = segment.bases[placement.seat_of(pe)?].wrapping_add(extent.start);
-            Some(Window { base, len: extent.len() })
+            Some((base.wrapping_add(extent.start), extent.len()))
         };
-        let closed = Window { base: std::ptr::dangling_mut(), len: 0 };
-        let windows = (0..placement.n_pes())
-            .map(|pe| window(pe).filter(|_| segment.device.is_none()).unwrap_or(closed))
-            .collect();
-        let own = window(placement.my_pe()).expect("a PE lies on its own node");
-        Self { windows, extents, segment, placement: placement.clone(), own }
+        let window = |pe: usize| match part(pe).filter(|_| segment.device.is_none()) {
+            Some((base, len)) => {
+                assert!(base.addr().is_multiple_of(size_of::<u128>()));
+                Window { base, len }
+            }
+            None => Window { base: std::ptr::null_mut(), len: 0 },
+        };
+        let last = *placement.neighbours().last().expect("a PE lies on its own node");
+        let (near, far) = (std::array::from_fn(window), (NEAR..=last).map(window).collect());
+        let own = part(placement.my_pe()).expect("a PE lies on its own node");
+        Self { near, far, extents, segment, placement: placement.clone(), own }
     }
 
     /// The address `offset` bytes into the region.
@@ -142,8 +152,8 @@ impl Region {
     /// The address of the byte at `own`, if that lies in this PE's part.
     #[inline]
     pub fn find(&self, own: *const u8) -> Option<Addr<'_>> {
-        let offset = own.addr().wrapping_sub(self.own.base.addr());
-        (offset < self.own.len).then(|| self.at(offset))
+        let offset = own.addr().wrapping_sub(self.own.0.addr());
+        (offset < self.own.1).then(|| self.at(offset))
     }
 
     /// The segment that the region lies in.
@@ -160,7 +170,7 @@ impl Region {
     /// This PE's part: its address, which for the device heap is a device address, and its length.
     #[inline]
     pub fn own(&self) -> (*mut u8, usize) {
-        (self.own.base, self.own.len)
+        self.own
     }
 
     /// Where the region lies in the segment of world PE `pe`.
@@ -193,14 +203,33 @@ impl<'a> Addr<'a> {
     /// the fast path's one check: it covers the PE, the range, the node and the kind of memory.
     #[inline(always)]
     pub fn direct(self, pe: usize, len: usize) -> Option<*mut u8> {
-        let window = self.region.windows.get(pe)?;
-        (self.offset.checked_add(len)? <= window.len).then(|| window.base.wrapping_add(self.offset))
+        // No closed window may pass, even for no bytes.
+        let last = self.offset.saturating_add(len).wrapping_sub(1);
+        self.through(pe, |len| last < len)
+    }
+
+    /// [`Self::direct`] for a word that must be aligned to its `width`, a power of two up to 16.
+    #[inline(always)]
+    pub fn direct_word(self, pe: usize, width: usize) -> Option<*mut u8> {
+        // The rotation makes a misaligned offset huge, so one comparison checks that too.
+        let bits = width.trailing_zeros();
+        self.through(pe, |len| self.offset.rotate_right(bits) < len >> bits)
+    }
+
+    #[inline(always)]
+    fn through(self, pe: usize, fits: impl Fn(usize) -> bool) -> Option<*mut u8> {
+        let open = |Window { base, len }| fits(len).then(|| base.wrapping_add(self.offset));
+        if let Some(&window) = self.region.near.get(pe) {
+            return open(window);
+        }
+        std::hint::cold_path();
+        open(*self.region.far.get(pe - NEAR)?)
     }
 
     /// The `len` bytes on this PE, as the local side of a transfer, if they exist.
     #[inline]
     pub fn local(self, len: usize) -> Option<Local<'a>> {
-        let Window { base, len: own_len } = self.region.own;
+        let (base, own_len) = self.region.own;
         (self.offset.checked_add(len)? <= own_len).then(|| Local {
             ptr: base.wrapping_add(self.offset),
             on_device: self.region.segment.device.is_some(),

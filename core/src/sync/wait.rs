@@ -36,7 +36,7 @@ pub struct WaitSet<'a> {
 
 impl Context {
     /// Waits until `word cmp value`, and gives what it then saw.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn wait_until(
         &self,
@@ -58,7 +58,7 @@ impl Context {
     }
 
     /// Whether `word cmp value` holds now.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn test(
         &self,

@@ -35,11 +35,11 @@ use sealed::Sealed;
 /// ```
 #[derive(Clone)]
 #[doc(alias = "shmem_team_t")]
-pub struct Team(Arc<Context>);
+pub struct Team(Context);
 
 impl Team {
     pub(crate) fn new(team: Arc<symheap_core::Team>) -> Self {
-        Self(Arc::new(Context::new(team)))
+        Self(Context::new(team))
     }
 }
 

@@ -1,7 +1,5 @@
 //! What only the team of all PEs can do.
 
-use std::sync::Arc;
-
 use bytemuck::Pod;
 use symheap_core::Context;
 use symheap_core::job::{Job, Teams};
@@ -12,13 +10,13 @@ use crate::{AllocOptions, Lock, Result, Sym, Team};
 #[derive(Clone)]
 #[doc(alias = "SHMEM_TEAM_WORLD")]
 pub struct World {
-    pub(crate) context: Arc<Context>,
+    pub(crate) context: Context,
     node: Team,
 }
 
 impl World {
     pub(crate) fn new(teams: Teams) -> Self {
-        Self { context: Arc::new(Context::new(teams.world)), node: Team::new(teams.node) }
+        Self { context: Context::new(teams.world), node: Team::new(teams.node) }
     }
 
     pub(crate) fn job(&self) -> &Job {

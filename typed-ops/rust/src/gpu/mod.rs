@@ -33,14 +33,12 @@ pub(crate) mod operations;
 mod slice;
 mod stream;
 
-use std::ffi::c_void;
-use std::fmt;
-use std::sync::Arc;
-
 pub use kernel::{Argument, Kernel, Launch, Module};
 pub use slice::DeviceSlice;
 #[allow(unused_imports, reason = "only some features have slices of other libraries")]
 pub(crate) use slice::on_device;
+use std::ffi::c_void;
+use std::fmt;
 pub use stream::Stream;
 use symheap_core::Context;
 use symheap_core::gpu as engine;
@@ -59,7 +57,7 @@ pub fn compile_for(back_end: &str, architecture: &str, source: &str) -> Result<V
 /// This PE's card. Clones are the same card, for any thread.
 #[derive(Clone)]
 pub struct Gpu {
-    pub(crate) world: Arc<Context>,
+    pub(crate) world: Context,
 }
 
 impl World {

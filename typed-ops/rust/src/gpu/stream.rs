@@ -31,7 +31,7 @@ use crate::{Handle, Result, Sym};
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) shared: Arc<Shared>,
-    context: Arc<Context>,
+    context: Context,
 }
 
 pub(crate) struct Shared {
@@ -47,7 +47,7 @@ impl<T> Outlasts<Stream> for &Sym<T> {}
 impl Stream {
     pub(crate) fn new(
         stream: engine::Stream,
-        context: Arc<Context>,
+        context: Context,
         owner: Option<Box<dyn Any + Send + Sync>>,
     ) -> Self {
         Self { shared: Arc::new(Shared { stream, owner }), context }
@@ -64,10 +64,7 @@ impl Stream {
 
     /// The same stream, with the PE numbers and the collectives of `team`. Not collective.
     pub fn on(&self, team: &impl Handle) -> Self {
-        Self {
-            shared: self.shared.clone(),
-            context: Arc::new(Context::new(team.context().team().clone())),
-        }
+        Self { shared: self.shared.clone(), context: Context::new(team.context().team().clone()) }
     }
 
     /// The `hipStream_t` or `cudaStream_t`, for other libraries' work.

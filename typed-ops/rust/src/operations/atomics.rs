@@ -27,7 +27,7 @@ pub(crate) fn constant<T: Element>(n: i8) -> T {
 }
 
 /// The last operand is the value, and one before it the value expected.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn atomic<T: Element, const N: usize>(op: AtomicOp, operands: [T; N]) -> Atomic {
     let bits = |operand: Option<&T>| operand.copied().map_or(0, to_bits);
     Atomic {
@@ -38,7 +38,7 @@ pub(crate) fn atomic<T: Element, const N: usize>(op: AtomicOp, operands: [T; N])
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn post<T>(call: Call, target: SymRef<T>, atomic: Atomic, pe: usize) {
     match call.stream {
@@ -50,13 +50,13 @@ pub(crate) fn post<T>(call: Call, target: SymRef<T>, atomic: Atomic, pe: usize) 
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn fetch<T: Element>(call: Call, target: SymRef<T>, atomic: Atomic, pe: usize) -> T {
     from_bits(call.context.atomic_fetch(call.name, target.addr, atomic, pe))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn fetch_into<T>(call: Call, old: Local, target: SymRef<T>, atomic: Atomic, pe: usize) {
     // SAFETY: `old` holds a `T`, and `Call` vouches for how long it lasts.

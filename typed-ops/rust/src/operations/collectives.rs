@@ -56,7 +56,7 @@ pub(crate) fn reduction<T: Element>(operator: Operator) -> Reduction {
 }
 
 impl Elementwise {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub(crate) fn apply(self, call: Call, (dest, count): Buffer, (source, len): Buffer) {
         let (team, name) = (call.context.team(), call.name);

@@ -61,20 +61,20 @@ fn wrong_len(context: &Context, call: &str, what: &str, len: usize, needed: usiz
         .refuse(format_args!("{call} needs {needed} elements in {what}, but that has {len}"))
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn scalar<T: Element>() -> Scalar {
     const { assert!(size_of::<T>() >= 1 && size_of::<T>() <= size_of::<u128>()) };
     Scalar { kind: T::KIND, width: size_of::<T>() as u8 }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn to_bits<T: bytemuck::Pod>(value: T) -> u128 {
     let mut bytes = [0; size_of::<u128>()];
     bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     u128::from_le_bytes(bytes)
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn from_bits<T: bytemuck::Pod>(bits: u128) -> T {
     bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()])
 }

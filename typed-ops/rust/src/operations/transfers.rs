@@ -129,7 +129,7 @@ impl<'a> Sides<'a> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn contiguous(call: Call, sides: Sides, (local, len): (Local, usize)) {
     call.expect_len(sides.names()[1], len, sides.remote_len);
