@@ -42,9 +42,13 @@ pub(crate) fn main(spec: &Spec, own: Option<&OwnTypes>) -> TokenStream {
                     format_ident!("{method}"),
                     format_ident!("{}", format!("{returns:?}").to_lowercase()),
                 );
+                // Thousands of closures in one table would be checked as one body, and slowly.
                 entries.push(quote! {
-                    (#type_name, #method, |handle, arguments| {
-                        Output::#output(#module::#type_module::#function(handle, #(#arguments),*))
+                    (#type_name, #method, {
+                        fn call(handle: &AnyHandle, arguments: &Arguments) -> Output {
+                            Output::#output(#module::#type_module::#function(handle, #(#arguments),*))
+                        }
+                        call as Function
                     })
                 });
             }
@@ -52,7 +56,7 @@ pub(crate) fn main(spec: &Spec, own: Option<&OwnTypes>) -> TokenStream {
     }
     quote! {
         fn main() -> ::std::process::ExitCode {
-            use ::symheap::__private::matrix::{Entry, Output, run};
+            use ::symheap::__private::matrix::{AnyHandle, Arguments, Entry, Function, Output, run};
             #[allow(clippy::unit_arg)]
             static TABLE: &[Entry] = &[#(#entries),*];
             run(#file, TABLE)
