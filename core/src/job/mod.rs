@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 pub(crate) use board::{Board, Stage, Status, say};
-pub(crate) use node::{Node, exit_now, leave};
+pub(crate) use node::{Abort, Node, exit_now, leave};
 pub use placement::Placement;
 pub(crate) use settings::{GPU, PES, Settings};
 pub use settings::{MAX_LOCAL_PES, VARIABLES, Variable, parse_pes};

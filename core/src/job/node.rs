@@ -11,6 +11,12 @@ use crate::gpu::{Beacons, Gpu, Link};
 use crate::memory::{Region, Segment, SegmentId, fork};
 use crate::sync::Pace;
 
+/// Ends this process with a status, and has the launcher end the others.
+pub(crate) type Abort = fn(u8) -> !;
+
+/// How long the PE that ends a job may take to tell the launcher.
+const ABORT_DELAY: Duration = Duration::from_millis(200);
+
 /// The part of a job that needs no network. A transport's progress thread serves requests on it.
 pub(crate) struct Node {
     pub(crate) placement: Arc<Placement>,
@@ -20,13 +26,17 @@ pub(crate) struct Node {
     pub(crate) link: OnceLock<Link>,
     pub(crate) beacons: Beacons,
     regions: [OnceLock<Arc<Region>>; SegmentId::ALL.len()],
-    /// Ends this process and has the launcher end the others.
-    abort: fn(u8) -> !,
+    abort: Option<Abort>,
     generation: u32,
 }
 
 impl Node {
-    pub(crate) fn new(placement: Placement, board: Board, pace: Pace, abort: fn(u8) -> !) -> Self {
+    pub(crate) fn new(
+        placement: Placement,
+        board: Board,
+        pace: Pace,
+        abort: Option<Abort>,
+    ) -> Self {
         let (placement, generation) = (Arc::new(placement), fork::generation());
         let (gpu, link, beacons, regions) = Default::default();
         let node = Self { placement, board, pace, gpu, link, beacons, regions, abort, generation };
@@ -73,7 +83,7 @@ impl Node {
             exit_now(status);
         }
         if self.board.end(status, message) {
-            (self.abort)(status);
+            self.abort.unwrap_or(exit_now)(status);
         }
         // To exit before the first cause is printed could get its PE killed in mid-sentence.
         for _ in 0..1000 {
@@ -106,8 +116,15 @@ impl Node {
     #[cold]
     fn follow(&self, status: u8) -> ! {
         flush();
-        // To `mpirun` a plain exit is a failure, which would stand if it came before the abort.
-        if status == 0 && !self.is_forked() { (self.abort)(status) } else { exit_now(status) }
+        // No exit may come before the abort: MPICH's launcher can then leave other nodes running,
+        // and Open MPI's takes even status 0 for a failure.
+        if let Some(abort) = self.abort.filter(|_| !self.is_forked()) {
+            std::thread::sleep(ABORT_DELAY);
+            if status == 0 {
+                abort(status);
+            }
+        }
+        exit_now(status)
     }
 }
 

@@ -7,7 +7,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::{Bootstrap, lineage};
 use crate::collective::AllGather;
-use crate::job::{Board, Node, Settings, Stage, exit_now, host, leave};
+use crate::job::{Board, Node, Settings, Stage, host, leave};
 use crate::memory::{FileKey, SharedFile, copy};
 use crate::sync::{Backoff, Circle, Mailbox, Meeting, PAYLOAD, Pace, Payload};
 use crate::transport::Transport;
@@ -171,10 +171,6 @@ impl Bootstrap for Member {
         // An earlier job of this process has left its last stage there.
         self.board.seat(self.rank).status.set_stage(Stage::Starting);
         Some(self.board.clone())
-    }
-
-    fn abort(&self) -> fn(u8) -> ! {
-        exit_now
     }
 
     fn connect(&self, _: &Arc<Node>, _: &Settings) -> Result<Option<Arc<dyn Transport>>> {

@@ -31,8 +31,10 @@ pub(crate) trait Bootstrap: AllGather + Send + Sync {
     /// The board, if the launcher has made one.
     fn board(&self) -> Option<Board>;
 
-    /// What ends this process, and has the launcher end the others.
-    fn abort(&self) -> fn(u8) -> !;
+    /// How to end the job, if the launcher does not read the board.
+    fn abort(&self) -> Option<job::Abort> {
+        None
+    }
 
     /// Collective. Gives the way to other nodes, if there are any.
     fn connect(&self, node: &Arc<Node>, settings: &Settings) -> Result<Option<Arc<dyn Transport>>>;

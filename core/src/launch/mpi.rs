@@ -117,14 +117,14 @@ impl Bootstrap for Mpi {
         None
     }
 
-    fn abort(&self) -> fn(u8) -> ! {
-        |status| {
+    fn abort(&self) -> Option<job::Abort> {
+        Some(|status| {
             if !environment::is_finalized() {
                 await_last_words();
                 SimpleCommunicator::world().abort(status.into());
             }
             job::exit_now(status)
-        }
+        })
     }
 
     fn connect(&self, node: &Arc<Node>, settings: &Settings) -> Result<Option<Arc<dyn Transport>>> {

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::target::Target;
 use super::wire::{self, Bulk, Content, Reader, Record, Stamp};
 use super::{FLOOD, Limits, pieces};
-use crate::job::{Board, Node, Placement, exit_now};
+use crate::job::{Board, Node, Placement};
 use crate::memory::{
     Action, Atomic, AtomicOp, Completion, Dim, Grid, Local, Pattern, Place, SegmentId, Transfer,
 };
@@ -124,7 +124,7 @@ fn lengths_and_counts_past_32_bits_survive_the_wire() {
 #[test]
 fn requests_outside_a_segment_are_refused() {
     let board = Board::map(Board::file(1).unwrap()).unwrap();
-    let node = Node::new(Placement::new(0, [0, 1]), board, Pace::new(1, 1), exit_now);
+    let node = Node::new(Placement::new(0, [0, 1]), board, Pace::new(1, 1), None);
     let size = node.region(SegmentId::Board).unwrap().segment.size;
     let at = |segment, offset| Place { pe: 0, segment, offset };
     let refusal = |write: &dyn Fn(&mut Vec<usize>)| {
