@@ -11,8 +11,11 @@ use super::outbox::Outbox;
 use super::port::{Flow, Port, Tag};
 use super::wire::{self, Bulk, Content, Reader, Record, Stamp, Words};
 use crate::job::Node;
-use crate::memory::{Action, Completion, Local, Place, SegmentId, Transfer};
+use crate::memory::{Action, Completion, Local, Place, SegmentId, Transfer, processor};
 use crate::{Error, ErrorKind, Result};
+
+/// Records by which a prefetch leads. Atomics do not overlap their cache misses by themselves.
+const LOOKAHEAD: usize = 8;
 
 /// Bulk data that is on its way.
 struct Landing {
@@ -103,9 +106,9 @@ impl Target {
     ) -> Result<Option<(Bulk, usize)>> {
         let mut reader = Reader::new(node.placement.my_pe(), records);
         let mut order = Order { node, on_gpu: false };
-        while !reader.is_done() {
+        while let left @ 1.. = reader.left() {
             let garbled = || Error::new(ErrorKind::Invalid, "a request is garbled");
-            match reader.read().ok_or_else(garbled)? {
+            let segment = match reader.read().ok_or_else(garbled)? {
                 Record::Transfer { place, action, pattern, data } => {
                     order.before(Some(place));
                     let local = match action {
@@ -120,6 +123,7 @@ impl Target {
                     unsafe {
                         node.transfer(place, Transfer { action, pattern, local, completion })?
                     };
+                    place.segment
                 }
                 Record::Atomic { place, atomic, fetch } => {
                     order.before(Some(place));
@@ -127,9 +131,19 @@ impl Target {
                     if fetch {
                         wire::grow(answer, width).copy_from_slice(&old.to_le_bytes()[..width]);
                     }
+                    place.segment
                 }
-                Record::Message { channel, data } => self.deliver(from, channel, data.to_vec()),
+                Record::Message { channel, data } => {
+                    self.deliver(from, channel, data.to_vec());
+                    continue;
+                }
                 Record::Bulk { bulk, len } => return Ok(Some((bulk, len))),
+            };
+            // The records of a burst are mostly alike, and a wrong guess does no harm.
+            if let Some(offset) = reader.guess_offset(LOOKAHEAD, left - reader.left())
+                && let Some(region) = node.region(segment)
+            {
+                processor::prefetch(region.own().0.wrapping_add(offset));
             }
         }
         order.before(None);

@@ -46,7 +46,7 @@ fn check_journey(pattern: Pattern, most: usize) {
         let Some(Record::Transfer { place, pattern, .. }) = reader.read() else { panic!() };
         let packed = sent.iter().zip(0..).map(|(&(remote, _), position)| (remote, position));
         assert_eq!(bytes_of(place, pattern, 0), packed.collect::<Vec<_>>());
-        assert!(reader.is_done());
+        assert_eq!(reader.left(), 0);
         moved.extend(sent);
     });
     assert_eq!(moved, bytes_of(START, pattern, 0));

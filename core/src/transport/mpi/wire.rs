@@ -248,8 +248,15 @@ impl<'a> Reader<'a> {
         Self { pe, words, grid: None }
     }
 
-    pub(super) fn is_done(&self) -> bool {
-        self.words.is_empty()
+    /// The words that are yet to be read.
+    pub(super) fn left(&self) -> usize {
+        self.words.len()
+    }
+
+    /// The offset in the record that comes `ahead` after the next, if all have `words` words.
+    #[inline]
+    pub(super) fn guess_offset(&self, ahead: usize, words: usize) -> Option<usize> {
+        self.words.get(ahead * words + 1).copied()
     }
 
     /// The next record, unless the words make none.
