@@ -68,7 +68,8 @@ impl Job {
             }
             let Some(waited) = backoff.pause() else { continue };
             self.node.leave_if_ended();
-            if waited >= FIRST_NUDGE {
+            // Polling a network has the same effect.
+            if waited >= FIRST_NUDGE && self.network.is_none() {
                 self.bootstrap.nudge();
             }
             if waited >= FIRST_LOOK {

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+const SPIN_AFTER_WORK: Duration = Duration::from_micros(100);
 const YIELD_FOR: Duration = Duration::from_millis(3);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
@@ -60,7 +61,9 @@ impl Backoff {
         }
         let waited = self.began.get_or_insert_with(Instant::now).elapsed();
         let idle = waited.saturating_sub(self.active);
-        if idle < YIELD_FOR {
+        if !self.active.is_zero() && idle < SPIN_AFTER_WORK && !self.pace.is_crowded() {
+            std::hint::spin_loop();
+        } else if idle < YIELD_FOR {
             std::thread::yield_now();
         } else {
             std::thread::sleep((idle / 32).min(LONGEST_SLEEP * self.pace.pes_per_cpu.div_ceil(4)));

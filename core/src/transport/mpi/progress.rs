@@ -35,7 +35,7 @@ fn run(network: &Network) {
     while !network.closed.load(Relaxed) {
         // A thread that waits in the library does this work, and sooner.
         if network.attended.swap(false, Relaxed) {
-            thread::sleep(LONGEST_NAP / 2);
+            thread::sleep(LONGEST_NAP);
             continue;
         }
         if let Some(mut endpoint) = network.try_endpoint() {
