@@ -8,12 +8,10 @@
 use std::ptr;
 
 use super::lookahead::LONG_RUN;
+use super::processor::{self, SHORT_RUN, STREAMED_RUN};
 use super::walk::Walk;
-use super::{Action, Atomic, AtomicOp, Pattern, processor};
+use super::{Action, Atomic, AtomicOp, Pattern};
 use crate::scalar::{Number, Scalar, add_scaled, with_number};
-
-/// Bytes from which a copy may write round the caches, which spares it reading the destination.
-const STREAMED_RUN: usize = 32 << 20;
 
 /// Whether `len` bytes at `at` are a word that one instruction moves whole.
 #[inline(always)]
@@ -65,7 +63,7 @@ pub unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
 #[inline(always)]
 pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
     // SAFETY: the caller vouches for the bytes.
-    unsafe { if len < LONG_RUN { ptr::copy(from, to, len) } else { long_run(to, from, len) } }
+    unsafe { if len < SHORT_RUN { ptr::copy(from, to, len) } else { long_run(to, from, len) } }
 }
 
 #[inline(never)]
@@ -73,9 +71,9 @@ unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
     let is_apart = to.addr().abs_diff(from.addr()) >= len;
     // SAFETY: as for `bytes`.
     unsafe {
-        if len < STREAMED_RUN {
+        if (LONG_RUN..STREAMED_RUN).contains(&len) {
             walk(Action::Put, Pattern::Run(len), to, from.cast_mut());
-        } else if !(is_apart && processor::try_past_caches(to, from, len)) {
+        } else if !(is_apart && processor::try_copy(to, from, len)) {
             ptr::copy(from, to, len);
         }
     }
@@ -244,7 +242,7 @@ mod tests {
     fn long_copies_are_exact_and_may_overlap() {
         // Its period is odd, so that no misplaced line goes unnoticed.
         let period = noise(4099, 0);
-        for len in [LONG_RUN + 77, STREAMED_RUN + 77] {
+        for len in [SHORT_RUN, SHORT_RUN + 59, SHORT_RUN + 77, LONG_RUN + 77, STREAMED_RUN + 77] {
             let mut got = period.repeat(2 * len / period.len() + 2);
             let mut wanted = got.clone();
             for (to, from) in [(5, len + 100), (0, 300), (len + 34, 3), (300, 0)] {
