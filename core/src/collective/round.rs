@@ -255,6 +255,12 @@ impl<'a> Round<'a> {
     /// The largest of all members' words, position by position.
     #[inline]
     pub(crate) fn max<const N: usize>(&self, mut words: [u64; N]) -> [u64; N] {
+        if self.team.flat {
+            let meeting = self.share_value(words);
+            // SAFETY: every member has just shared as many words.
+            let all = (0..self.members()).map(|member| unsafe { Self::shared(meeting, member) });
+            return all.fold(words, |a, b: [u64; N]| std::array::from_fn(|i| a[i].max(b[i])));
+        }
         let buffer = Local::private(words.as_mut_ptr());
         // SAFETY: the buffer has `N` elements of the kernel's type.
         unsafe { self.combine(buffer, buffer, N, 8, Scalar::unsigned(8).kernel(Operator::Max)) };
