@@ -92,6 +92,11 @@ pub(super) type Small = MaybeUninit<Payload>;
 
 impl<'a> Round<'a> {
     #[inline(always)]
+    pub(crate) fn is_on_world(&self) -> bool {
+        self.team.id == 0
+    }
+
+    #[inline(always)]
     pub(super) fn node(&self) -> &'a Node {
         &self.job.node
     }
@@ -257,8 +262,9 @@ impl<'a> Round<'a> {
     pub(crate) fn max<const N: usize>(&self, mut words: [u64; N]) -> [u64; N] {
         if self.team.flat {
             let meeting = self.share_value(words);
+            let others = (0..self.members()).filter(|&member| member != self.me());
             // SAFETY: every member has just shared as many words.
-            let all = (0..self.members()).map(|member| unsafe { Self::shared(meeting, member) });
+            let all = others.map(|member| unsafe { Self::shared(meeting, member) });
             return all.fold(words, |a, b: [u64; N]| std::array::from_fn(|i| a[i].max(b[i])));
         }
         let buffer = Local::private(words.as_mut_ptr());

@@ -5,6 +5,7 @@
 //! begins with the PEs telling each other what they have retired since the last, and frees what
 //! all have by now.
 
+use std::cell::UnsafeCell;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
@@ -23,8 +24,8 @@ pub(crate) type BlockKey = [usize; 3];
 pub(crate) struct Heaps {
     /// The size that the program or its environment asked for.
     size: Option<usize>,
-    /// Locked only inside collectives on the world.
-    shared: Mutex<Shared>,
+    /// Used only inside collectives on the world, which let in one thread at a time.
+    shared: UnsafeCell<Shared>,
     /// Blocks that this PE has dropped, and not yet told the others of.
     retired: Mutex<Vec<BlockKey>>,
 }
@@ -36,11 +37,29 @@ struct Shared {
     votes: HashMap<BlockKey, usize>,
 }
 
-impl Heaps {
-    pub(crate) fn new(size: Option<usize>) -> Self {
-        Self { size, shared: Mutex::default(), retired: Mutex::default() }
+impl Shared {
+    #[inline]
+    fn holes(&mut self, kind: HeapKind, region: &Region) -> &mut Holes {
+        self.holes[kind as usize].get_or_insert_with(|| Holes::new(region.segment.size))
     }
 }
+
+impl Heaps {
+    pub(crate) fn new(size: Option<usize>) -> Self {
+        Self { size, shared: UnsafeCell::default(), retired: Mutex::default() }
+    }
+
+    /// `work` must not come here again.
+    #[inline]
+    fn change<T>(&self, round: &Round, work: impl FnOnce(&mut Shared) -> T) -> T {
+        assert!(round.is_on_world(), "the symmetric heaps belong to the world");
+        // SAFETY: while `round` lives, no other thread is in a collective on the world.
+        work(unsafe { &mut *self.shared.get() })
+    }
+}
+
+// SAFETY: see `Heaps::change`.
+unsafe impl Sync for Heaps {}
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -122,7 +141,7 @@ impl Team {
         if !same_retired {
             retired = count_votes(&round, job, &retired);
         }
-        retired.into_iter().for_each(|key| release(job, key));
+        retired.into_iter().for_each(|key| release(&round, job, key));
         if !same_request {
             let Request { element, count, align, .. } = request;
             let asked = format!("{count} of {element}, aligned to {align}, in the {kind} heap");
@@ -169,7 +188,7 @@ impl Team {
             self.begin(call, Call { detail: block.identity(), ..Call::of(Collective::Free) });
         self.job().drain_all();
         round.barrier();
-        release(self.job(), block.key());
+        release(&round, self.job(), block.key());
         block.range = 0..0;
     }
 
@@ -188,8 +207,10 @@ impl Team {
         };
         let (kind, more) = (block.kind as usize, block.range.end..end);
         if more.is_empty() {
-            release(job, [kind, end, block.range.end]);
-        } else if !lock(&job.heaps.shared).holes[kind].as_mut().is_some_and(|all| all.take_at(more))
+            release(&round, job, [kind, end, block.range.end]);
+        } else if !job
+            .heaps
+            .change(&round, |shared| shared.holes(block.kind, &block.region).take_at(more))
         {
             return false;
         }
@@ -199,7 +220,6 @@ impl Team {
 
     fn carve(&self, round: &Round, kind: HeapKind, size: usize, align: usize) -> Result<Block> {
         let job = self.job();
-        debug_assert!(self.pes().is_none(), "the symmetric heaps belong to the world");
         let region = match job.region(kind.segment()) {
             Some(region) => region,
             None => {
@@ -212,10 +232,9 @@ impl Team {
                 region
             }
         };
-        let mut shared = lock(&job.heaps.shared);
-        let holes =
-            shared.holes[kind as usize].get_or_insert_with(|| Holes::new(region.segment.size));
-        let range = carve(holes, region, size, align)
+        let range = job
+            .heaps
+            .change(round, |shared| carve(shared.holes(kind, region), region, size, align))
             .inspect_err(|error| job.debug(format_args!("allocation failed: {error}")))?;
         job.debug(format_args!("allocated bytes {range:?} of the {kind} heap"));
         Ok(Block { job: job.clone(), region: region.clone(), kind, range })
@@ -225,24 +244,24 @@ impl Team {
 /// Tallies what each PE has newly `retired`, and gives the blocks that now all have.
 fn count_votes(round: &Round, job: &Job, retired: &[BlockKey]) -> Vec<BlockKey> {
     let lists = round.gather_varying(bytemuck::cast_slice(retired));
-    let votes = &mut lock(&job.heaps.shared).votes;
     let keys = lists
         .iter()
         .flat_map(|list| list.chunks(size_of::<BlockKey>()))
         .map(bytemuck::pod_read_unaligned);
-    keys.filter(|key: &BlockKey| {
-        let count = votes.entry(*key).or_default();
-        *count += 1;
-        *count == lists.len() && votes.remove(key).is_some()
+    job.heaps.change(round, |Shared { votes, .. }| {
+        keys.filter(|key: &BlockKey| {
+            let count = votes.entry(*key).or_default();
+            *count += 1;
+            *count == lists.len() && votes.remove(key).is_some()
+        })
+        .collect()
     })
-    .collect()
 }
 
-fn release(job: &Job, [kind, start, end]: BlockKey) {
-    if let (Some(holes), Some(region)) =
-        (&mut lock(&job.heaps.shared).holes[kind], job.region(HeapKind::ALL[kind].segment()))
-    {
-        holes.give_back(start..end);
+fn release(round: &Round, job: &Job, [kind, start, end]: BlockKey) {
+    let kind = HeapKind::ALL[kind];
+    if let Some(region) = job.region(kind.segment()) {
+        job.heaps.change(round, |shared| shared.holes(kind, region).give_back(start..end));
         region.vacate(start..end);
     }
 }

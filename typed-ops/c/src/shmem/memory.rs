@@ -1,10 +1,10 @@
 //! The symmetric heap, and pointers into other PEs' memory.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::{Mutex, Once};
 
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use symheap_core::collective::Element;
 use symheap_core::heap::{Block, HeapKind, Request};
 use symheap_core::memory::{Action, Executable, Transfer};
@@ -19,7 +19,7 @@ use crate::runtime::{Runtime, lock};
 const ALIGN: usize = 16;
 
 /// The live blocks, by their address on this PE.
-static BLOCKS: Mutex<BTreeMap<usize, Block>> = Mutex::new(BTreeMap::new());
+static BLOCKS: Mutex<FxHashMap<usize, Block>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 /// The heap of new blocks, where that is not the job's default.
 static PREFERRED: Mutex<Option<HeapKind>> = Mutex::new(None);
@@ -107,13 +107,14 @@ pub(super) fn realloc(old: *mut u8, size: usize, call: &Call) -> *mut u8 {
 
 #[cold]
 fn not_a_block(own: *mut u8, call: &Call) -> ! {
-    let blocks = lock(&BLOCKS);
-    let before = blocks.range(..own.addr()).next_back();
-    let what = match before.map(|(start, block)| (own.addr() - start, block.capacity())) {
-        Some((offset, capacity)) if offset < capacity => {
-            format!("lies {offset} bytes into a block")
+    let offset_in = |(&start, block): (&usize, &Block)| {
+        own.addr().checked_sub(start).filter(|&offset| offset < block.capacity())
+    };
+    let what = match lock(&BLOCKS).iter().find_map(offset_in) {
+        Some(offset) => format!("lies {offset} bytes into a block"),
+        None => {
+            "is no block of the symmetric heap: it has been freed, or was never allocated".into()
         }
-        _ => "is no block of the symmetric heap: it has been freed, or was never allocated".into(),
     };
     fail(format_args!("{call} of address {own:p}, which {what}"))
 }
