@@ -93,13 +93,21 @@ fn arguments_of_a_collective_differ() {
 fn a_stall_is_reported_once_and_the_job_goes_on() {
     for &launcher in Launcher::ALL {
         let mut job = job(launcher, 2, program("failures.c"));
-        run(job.args(["flag", "dawdle"]).env("SYMHEAP_STALL_SECONDS", "0.3")).said(
+        run(job.args(["flag", "2"]).env("SYMHEAP_STALL_SECONDS", "0.3")).said(
             0,
             "symheap: PE 0 has waited for 300ms. The job goes on*\n  \
              PE 0: waiting in shmem_long_wait_until for a value == 7, but sees 0\n  \
              PE 1: outside the library*",
         );
     }
+}
+
+#[test]
+#[cfg(feature = "mpi")]
+fn a_stall_in_the_start_of_mpi_is_reported() {
+    let mut job = job(Launcher::Mpi, 2, program("failures.c"));
+    let ran = run(job.args(["start_up", "7"]).env("SYMHEAP_STALL_SECONDS", "0.3")).succeeded();
+    assert!(ran.err.contains("PE 0 has waited for 5s for MPI to start"), "{}", ran.err);
 }
 
 #[test]

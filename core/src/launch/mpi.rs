@@ -7,7 +7,9 @@ mod exit;
 
 pub use exit::finalize_at_exit;
 
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
 use mpi::environment::{self, Threading};
@@ -52,11 +54,38 @@ pub fn initialize() -> Result<()> {
             "MPI has been finalized, and cannot start again",
         ));
     }
-    if let Some((universe, _)) = environment::initialize_with_threading(Threading::Multiple) {
+    if environment::is_initialized() {
+        return Ok(());
+    }
+    let start = || environment::initialize_with_threading(Threading::Multiple);
+    if let Some((universe, _)) = reporting_a_stall(Settings::from_environment()?.stall, start) {
         std::mem::forget(universe);
         finalize_at_exit();
     }
     Ok(())
+}
+
+/// Runs MPI's `start`, which may wait for ever for a rank that has exited with status 0. Two ranks
+/// watch it, since one of them may be that rank.
+fn reporting_a_stall<T>(stall: Option<Duration>, start: impl FnOnce() -> T) -> T {
+    /// What a start may take in any case.
+    const USUAL: Duration = Duration::from_secs(5);
+    let (me, (started, is_started)) = (super::rank(), mpsc::channel::<()>());
+    let Some(stall) = stall.filter(|_| me < 2).map(|stall| stall.max(USUAL)) else {
+        return start();
+    };
+    let watcher = std::thread::Builder::new().spawn(move || {
+        if is_started.recv_timeout(stall) == Err(RecvTimeoutError::Timeout) {
+            job::say(&format!(
+                "PE {me} has waited for {stall:?} for MPI to start: some rank has not come to start \
+                 the job, or has exited"
+            ));
+        }
+    });
+    let result = start();
+    drop(started);
+    _ = watcher.map(std::thread::JoinHandle::join);
+    result
 }
 
 pub(super) fn join_world(launcher: Option<MpiLauncher>) -> Result<Box<dyn Bootstrap>> {

@@ -8,7 +8,7 @@
 
 static long lock, flag, words[4];
 
-/* PE 1 does what the second argument names. */
+/* PE 1 does what the second argument names, or sleeps for so many seconds. */
 static void go(const char *how)
 {
     if (!strcmp(how, "exit")) exit(0);
@@ -16,14 +16,13 @@ static void go(const char *how)
     if (!strcmp(how, "kill")) raise(SIGKILL);
     if (!strcmp(how, "crash")) raise(SIGSEGV);
     if (!strcmp(how, "finalize")) shmem_finalize(), exit(0);
-    CHECK(!strcmp(how, "dawdle"));
-    sleep(2);
-    shmem_long_p(&flag, 7, 0);
+    CHECK(atoi(how) > 0);
+    sleep((unsigned)atoi(how));
 }
 
 int main(int argc, char **argv)
 {
-    SCENARIO(start_up) if (shmemx_rank() == 1) go(argv[2]);
+    SCENARIO(start_up) if (shmemx_rank() == 1) go(argv[2]), argc = 2;
     shmem_init();
     locate();
     SCENARIO(lock) if (me == 1) shmem_set_lock(&lock);
@@ -34,6 +33,7 @@ int main(int argc, char **argv)
     SCENARIO(active_set) shmem_barrier(0, 0, n, words);
     SCENARIO(lock) shmem_set_lock(&lock);
     SCENARIO(flag) if (me == 0) shmem_long_wait_until(&flag, SHMEM_CMP_EQ, 7);
+    SCENARIO(flag) if (me == 1) shmem_long_p(&flag, 7, 0);
     SCENARIO(roots) shmem_long_broadcast(SHMEM_TEAM_WORLD, words, words, 1, me);
     SCENARIO(counts) shmem_long_sum_reduce(SHMEM_TEAM_WORLD, words, words, 1 + me);
     SCENARIO(types) {
