@@ -46,11 +46,9 @@ fn play(name: &str, world: &World) -> Result<(), Failure> {
         ("all-fail", _) => _ = "many".parse::<u8>()?,
         ("error", _) if is_culprit => _ = std::fs::read("/no/such/file")?,
         ("exit-3", _) if is_culprit => exit(3),
-        // SAFETY: a signal to this process has no preconditions.
         ("signal", number) if is_culprit => {
-            _ = unsafe {
-                (libc::signal(libc::SIGSEGV, libc::SIG_DFL), libc::raise(number.parse()?))
-            }
+            // SAFETY: a signal to this process has no preconditions.
+            unsafe { (libc::signal(libc::SIGSEGV, libc::SIG_DFL), libc::raise(number.parse()?)) };
         }
         ("panic-in-access", _) => {
             world.access(&mut flag, |_| assert!(!is_culprit, "the culprit gives up"))

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 /// One block on each PE of a team. It keeps that memory mapped.
 pub struct UnevenBlock {
     team: Arc<Team>,
-    region: Region,
+    region: Box<Region>,
     freed: bool,
 }
 
@@ -96,6 +96,6 @@ impl Team {
         }
         let region =
             Region::new(&job.node.placement, job.arena.region.segment.clone(), Some(extents));
-        Ok(UnevenBlock { team: self.clone(), region, freed: false })
+        Ok(UnevenBlock { team: self.clone(), region: Box::new(region), freed: false })
     }
 }

@@ -28,6 +28,9 @@ pub(crate) struct Memory {
     model: Vec<Vec<Vec<u64>>>,
 }
 
+/// A lane's issuer if it is this PE's, its draws, and its model of each PE.
+type Part<'a> = (Option<Issuer<'a>>, Rng, Vec<Vec<u64>>);
+
 /// What a thread needs to issue its operations for real.
 struct Issuer<'a> {
     ctx: Ctx,
@@ -81,10 +84,7 @@ impl Memory {
                 .map(spawn)
                 .enumerate()
                 .partition(|(_, lane)| lane.0.is_some());
-            let play = |(lane, (issuer, random, mut model)): (
-                usize,
-                (Option<Issuer>, Rng, Vec<Vec<u64>>),
-            )| {
+            let play = |(lane, (issuer, random, mut model)): (usize, Part)| {
                 let tally = play(issuer.as_ref(), random, &mut model);
                 (lane, model, tally)
             };

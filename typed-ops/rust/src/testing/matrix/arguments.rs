@@ -147,6 +147,7 @@ impl<'a> Arguments<'a> {
         take!(self[name]: Argument::Numbers(numbers) => numbers)
     }
 
+    #[expect(clippy::should_implement_trait, reason = "it is named like the other accessors")]
     pub fn cmp(&self, name: &str) -> Cmp {
         take!(self[name]: Argument::Cmp(cmp) => cmp)
     }

@@ -85,7 +85,7 @@ impl Model {
             match index % 3 {
                 // With few PEs that add something, even 16 bits hold every partial result exactly.
                 _ if (pe + index) % pes >= 4 => self.encode([neutral, 0.0]),
-                0 if self.kind != Kind::Complex && (pe + index) % pes == 0 => {
+                0 if self.kind != Kind::Complex && (pe + index).is_multiple_of(pes) => {
                     self.telling[index / 3 % self.telling.len()]
                 }
                 0 => self.encode([neutral, 0.0]),

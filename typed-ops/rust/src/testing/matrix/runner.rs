@@ -16,6 +16,9 @@ use super::bench::Workshop;
 /// Set for the PEs of this runner's own jobs, whose PE 0 then writes one line for each cell.
 const REPORTING: &str = "SYMHEAP_MATRIX_REPORT";
 
+/// For each cell, `ok` or why it failed.
+type Verdicts = HashMap<String, String>;
+
 /// Why each cell that failed did.
 type Failures = HashMap<String, String>;
 
@@ -105,7 +108,7 @@ fn in_jobs(cells: &[Cell]) -> Failures {
 fn in_job(
     pes: usize,
     cells: usize,
-) -> Result<(HashMap<String, String>, Option<String>), Box<dyn std::error::Error>> {
+) -> Result<(Verdicts, Option<String>), Box<dyn std::error::Error>> {
     let (program, (reader, writer)) = (std::env::current_exe()?, std::io::pipe()?);
     let lines = std::thread::spawn(|| {
         BufReader::new(reader).lines().map_while(Result::ok).collect::<Vec<_>>()
