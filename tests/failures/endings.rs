@@ -121,6 +121,14 @@ fn a_signal_to_the_launcher_leaves_nothing() {
             [(libc::SIGINT, true), (libc::SIGTERM, false), (libc::SIGKILL, false)]
         {
             let mut command = scenario(launcher, 3, "linger");
+            // SAFETY: the call is safe after a fork. A shell's background jobs ignore Ctrl-C, and
+            // would pass that on.
+            unsafe {
+                command.pre_exec(|| {
+                    libc::signal(libc::SIGINT, libc::SIG_DFL);
+                    Ok(())
+                })
+            };
             let mut job = command
                 .process_group(0)
                 .stdout(Stdio::piped())
