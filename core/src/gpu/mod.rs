@@ -28,7 +28,7 @@ mod transfer;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use beacon::{Beacon, Beacons};
 pub use collective::Movement;
@@ -47,6 +47,7 @@ pub use stream::Stream;
 
 use crate::Result;
 use crate::memory::{Atomic, Transfer};
+use crate::sync::lock;
 
 /// This PE's card. Calls may come from any thread, and take effect in the order of issue.
 pub(crate) struct Gpu {
@@ -82,10 +83,6 @@ impl Drop for Card {
         // SAFETY: whatever could launch a kernel holds the card.
         unsafe { self.modules.unload(&*self.runtime) };
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Gpu {

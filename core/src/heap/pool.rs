@@ -5,13 +5,14 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{GRANULE, Holes, carve};
 use crate::Result;
 use crate::job::{Job, Stage};
 use crate::memory::{Atomic, AtomicOp, Local, Place, Region};
 use crate::scalar::{Operator, Scalar};
+use crate::sync::lock;
 use crate::transport::{Lane, Reply};
 
 const COUNTER: usize = size_of::<u64>();
@@ -34,7 +35,7 @@ impl Pool {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// `len` bytes of unspecified content, until the lease is dropped.

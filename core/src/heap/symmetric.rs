@@ -9,12 +9,13 @@ use std::cell::UnsafeCell;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{GRANULE, HeapKind, Holes, Request, carve, segments};
 use crate::collective::{Call, Collective, Exchange, Round};
 use crate::job::Job;
 use crate::memory::{Addr, Region};
+use crate::sync::lock;
 use crate::team::Team;
 use crate::{Error, ErrorKind, Result};
 
@@ -60,10 +61,6 @@ impl Heaps {
 
 // SAFETY: see `Heaps::change`.
 unsafe impl Sync for Heaps {}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(super) fn digest(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)

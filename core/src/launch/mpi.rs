@@ -8,7 +8,7 @@ mod exit;
 pub use exit::finalize_at_exit;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
@@ -20,6 +20,7 @@ use mpi::topology::{Communicator, SimpleCommunicator};
 use super::{Bootstrap, MpiLauncher, lineage};
 use crate::collective::{AllGather, Exchange};
 use crate::job::{self, Board, Node, Options, Settings, Teams};
+use crate::sync::lock;
 use crate::transport::Transport;
 use crate::transport::mpi::Network;
 use crate::{Error, ErrorKind, Result};
@@ -125,7 +126,7 @@ impl Mpi {
 
 impl AllGather for Mpi {
     fn all_gather(&self, mine: &[u8]) -> Vec<u8> {
-        let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner);
+        let communicator = lock(&self.communicator);
         let communicator = communicator.as_ref().expect("the job has not finished");
         let mut all = vec![0; mine.len() * communicator.size() as usize];
         communicator.all_gather_into(mine, &mut all[..]);
@@ -161,7 +162,7 @@ impl Bootstrap for Mpi {
         let mut network = None;
         if nodes > 1 {
             self.agree(check_threading(nodes))?;
-            let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner);
+            let communicator = lock(&self.communicator);
             let communicator = communicator.as_deref().expect("the job has not finished");
             network = Some(Network::open(node, communicator, settings.stall) as Arc<dyn Transport>);
         }
@@ -187,7 +188,7 @@ impl Bootstrap for Mpi {
 
     fn finish(&self) {
         exit::forget(self.identity());
-        let communicator = self.communicator.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let communicator = lock(&self.communicator).take();
         if !environment::is_finalized() {
             drop(communicator.map(std::mem::ManuallyDrop::into_inner));
         }

@@ -6,7 +6,9 @@
 use std::cell::Cell;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
+
+use crate::sync::lock;
 
 struct Shared {
     base: usize,
@@ -30,7 +32,7 @@ thread_local! {
 }
 
 fn shared() -> MutexGuard<'static, Vec<Shared>> {
-    SHARED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SHARED)
 }
 
 /// Notes a mapping of `fd`, which must stay open until [`forget`].

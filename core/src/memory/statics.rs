@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once};
 
 use bytemuck::{Pod, Zeroable};
 use rustix::fs::{SeekFrom, seek};
@@ -20,6 +20,7 @@ use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use super::executable::{Executable, Piece};
 use super::{FileKey, Mapping, Segment, SegmentId, SharedFile};
 use crate::job::{self, Placement, host};
+use crate::sync::lock;
 use crate::{Error, Result};
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -36,7 +37,7 @@ static STATICS: Mutex<Option<Statics>> = Mutex::new(None);
 type Held = MutexGuard<'static, Option<Statics>>;
 
 fn statics() -> Held {
-    STATICS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&STATICS)
 }
 
 /// Moves this process's variables to shared memory, so that its later jobs have

@@ -6,7 +6,7 @@
 //! receiver clears a letter before it does what lets the sender write the next.
 
 use std::panic::Location;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::Team;
 use crate::Context;
@@ -14,6 +14,7 @@ use crate::collective::{Call, Collective, mix};
 use crate::job::{Awaited, Wait};
 use crate::memory::{Action, Addr, Atomic, AtomicOp, Local, Transfer};
 use crate::scalar::Scalar;
+use crate::sync::lock;
 
 /// The inbox's offset in the scratch segment.
 pub(super) const INBOX: usize = 0;
@@ -48,7 +49,7 @@ impl Team {
                 "{call} on PEs {members:?}, which must include this one and none twice"
             ));
         }
-        let _alone = job.rendezvous.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = lock(&job.rendezvous);
         let describe = || format!("{call} on PEs {members:?}{}", job.at(site));
         let seal = members.iter().fold(0, |seal, &pe| mix(seal, pe as u64)) | 1;
         let post = Post { world, call, seal, describe: &describe };

@@ -3,9 +3,10 @@
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use symheap_core::job::{self, Job, Language, Options, Start, Teams};
+pub(crate) use symheap_core::sync::lock;
 use symheap_core::{Context, Result, Team};
 
 use crate::failure::{self, fail};
@@ -135,9 +136,4 @@ fn not_running(call: &str) -> ! {
         (true, false) => format!("{call} after shmem_finalize"),
         (true, true) => format!("{call} after ARMCI_Finalize"),
     })
-}
-
-/// Locks `mutex`. No panic gets as far as to poison it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::{self, Display, Write};
 use std::panic::{self, AssertUnwindSafe, Location, PanicHookInfo};
-use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 
 use symheap_core::job::{self, Job, Options, Start, Teams};
+use symheap_core::sync::lock;
 
 use crate::{Error, ErrorKind, HeapKind, Result, World};
 
@@ -159,12 +160,12 @@ static JOB: Mutex<Weak<Job>> = Mutex::new(Weak::new());
 /// in one write that names the PE.
 pub(crate) fn joined(teams: Teams) -> World {
     if teams.world.n_pes() > 1 {
-        *JOB.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(teams.world.job());
+        *lock(&JOB) = Arc::downgrade(teams.world.job());
         static HOOK: Once = Once::new();
         HOOK.call_once(|| {
             let usual = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
-                let job = JOB.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+                let job = lock(&JOB).upgrade();
                 match job.filter(|job| !job.is_finished()) {
                     Some(job) => report_panic(&job, info),
                     None => usual(info),

@@ -3,13 +3,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use mpi::{environment, ffi};
 
 use crate::job::{Node, Stage};
 use crate::launch::lineage;
+use crate::sync::lock;
 use crate::transport::Transport;
 
 /// A job that this process has not finished.
@@ -23,7 +24,7 @@ pub(super) struct Unfinished {
 
 fn jobs() -> MutexGuard<'static, Vec<Unfinished>> {
     static JOBS: Mutex<Vec<Unfinished>> = Mutex::new(Vec::new());
-    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&JOBS)
 }
 
 pub(super) fn watch(job: Unfinished) {

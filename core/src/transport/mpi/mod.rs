@@ -25,7 +25,7 @@ mod wire;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ use mpi::topology::Communicator;
 use port::Port;
 
 use crate::job::{Node, say};
-use crate::sync::Backoff;
+use crate::sync::{Backoff, lock};
 
 /// What may be on its way to one PE when all others flood it, as long as no window is too small.
 const FLOOD: usize = 256 << 20;
@@ -98,10 +98,6 @@ impl DerefMut for Guard<'_> {
     fn deref_mut(&mut self) -> &mut Endpoint {
         self.0.as_mut().expect("a guard is made for an open network only")
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Network {
