@@ -24,6 +24,7 @@ fn build(program: &str, name: &str, flags: &[&str]) -> PathBuf {
         (mpicc(), PREFIX.join("lib"), scratch(&format!("armci_{name}")));
     command.args(["-std=c99", "-pthread"]).arg(source("armci").join(program).with_extension("c"));
     command.arg("-L").arg(&lib).args(flags).args(["-larmci", "-Wl,-Bdynamic", "-lm"]);
+    command.args(cfg!(feature = "hip").then_some("-lamdhip64"));
     command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(lib).arg("-o").arg(&output);
     run(&mut command).succeeded();
     output
