@@ -1,7 +1,7 @@
 //! What the tests, their programs and the benchmarks share.
 
 use std::ffi::OsStr;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -82,6 +82,13 @@ pub struct Ended {
     pub err: String,
 }
 
+impl From<Output> for Ended {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [out, err] = [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { status: status.code(), out, err }
+    }
+}
+
 impl Ended {
     /// All that symheap printed first, up to its next message or the launcher's.
     pub fn first_message(&self) -> &str {
@@ -99,10 +106,32 @@ impl Ended {
         assert!(found.is_some() && self.status != Some(0), "expected {parts:?} in {self:#?}");
     }
 
+    /// Checks that the error output matches `pattern` line for line, where `*` is any text. The
+    /// notices that `mpirun` frames with dashes are left out, and so are its failures to print them.
+    #[track_caller]
+    pub fn said(&self, status: i32, pattern: &str) {
+        let mut is_framed = false;
+        let is_ours = |line: &&str| {
+            is_framed ^= line.starts_with("-----");
+            !is_framed && !line.starts_with("-----") && !line.contains("ORTE_ERROR_LOG")
+        };
+        let matches = |line: &str, pattern: &str| {
+            let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
+            let rest = line.strip_prefix(first).and_then(|rest| {
+                others.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
+            });
+            rest == Some("") || rest.is_some() && pattern.ends_with('*')
+        };
+        let lines: Vec<_> = self.err.lines().filter(is_ours).collect();
+        let is_right = lines.len() == pattern.lines().count()
+            && lines.iter().zip(pattern.lines()).all(|(line, pattern)| matches(line, pattern));
+        assert!(is_right && self.status == Some(status), "wanted {pattern:?}, but got {self:#?}");
+    }
+
     /// Its status was 0.
     #[track_caller]
-    pub fn succeeded(&self) -> &Self {
-        assert_eq!(self.status, Some(0), "{self:#?}");
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.status, Some(0), "\n{}{}", self.out, self.err);
         self
     }
 }
@@ -117,8 +146,7 @@ pub fn finish(command: &mut Command) -> Ended {
         kill(pid.cast_signed(), libc::SIGTERM);
         panic!("it hangs: {command:?}");
     };
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ended { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
+    output.into()
 }
 
 /// Whether process `pid` still runs. One that only waits to be reaped does not.

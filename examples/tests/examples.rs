@@ -24,14 +24,14 @@ fn passes(example: &str, arguments: &[&str], phrase: &str, on_each_pe: bool) {
             _ => &[1, 2, 3, 4, 64],
         };
         for &pes in counts {
-            let ended = finish(launcher.command(pes, program(example)).args(arguments));
-            let lines = ended.succeeded().out.matches(phrase).count();
+            let ended = finish(launcher.command(pes, program(example)).args(arguments)).succeeded();
+            let lines = ended.out.matches(phrase).count();
             assert_eq!(lines, if on_each_pe { pes } else { 1 }, "{launcher:?}: {ended:#?}");
         }
     }
     for layout in LAYOUTS {
-        let ended = finish(on_nodes(layout, program(example)).args(arguments));
-        assert!(ended.succeeded().out.contains(phrase), "{layout}: {ended:#?}");
+        let ended = finish(on_nodes(layout, program(example)).args(arguments)).succeeded();
+        assert!(ended.out.contains(phrase), "{layout}: {ended:#?}");
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use symheap_tests::Launcher;
+use symheap_tests::{Ended, Launcher};
 
 pub(crate) const STRICT: [&str; 4] = ["-Wall", "-Wextra", "-pedantic", "-Werror"];
 
@@ -112,45 +112,7 @@ pub(crate) fn job(launcher: Launcher, pes: usize, program: impl AsRef<OsStr>) ->
     command
 }
 
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub(crate) status: Option<i32>,
-    pub(crate) out: String,
-    pub(crate) err: String,
-}
-
-pub(crate) fn run(command: &mut Command) -> Ran {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Ran { status: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
-}
-
-impl Ran {
-    #[track_caller]
-    pub(crate) fn succeeded(self) -> Self {
-        assert_eq!(self.status, Some(0), "\n{}{}", self.out, self.err);
-        self
-    }
-
-    /// Checks that the error output matches `pattern` line for line, where `*` is any text. The
-    /// notices that `mpirun` frames with dashes are left out, and so are its failures to print them.
-    #[track_caller]
-    pub(crate) fn said(&self, status: i32, pattern: &str) {
-        let mut is_framed = false;
-        let is_ours = |line: &&str| {
-            is_framed ^= line.starts_with("-----");
-            !is_framed && !line.starts_with("-----") && !line.contains("ORTE_ERROR_LOG")
-        };
-        let matches = |line: &str, pattern: &str| {
-            let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
-            let rest = line.strip_prefix(first).and_then(|rest| {
-                others.split('*').try_fold(rest, |rest, part| Some(rest.split_once(part)?.1))
-            });
-            rest == Some("") || rest.is_some() && pattern.ends_with('*')
-        };
-        let lines: Vec<_> = self.err.lines().filter(is_ours).collect();
-        let is_right = lines.len() == pattern.lines().count()
-            && lines.iter().zip(pattern.lines()).all(|(line, pattern)| matches(line, pattern));
-        assert!(is_right && self.status == Some(status), "wanted {pattern:?}, but got {self:#?}");
-    }
+/// Runs a command that brings its own time limit, or is a build.
+pub(crate) fn run(command: &mut Command) -> Ended {
+    command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")).into()
 }

@@ -82,13 +82,13 @@ fn every_name_of_the_heap_size_is_read() {
 fn version_info_and_debug_print() {
     let version = format!("symheap {}\n", env!("CARGO_PKG_VERSION"));
     assert_eq!(with("SHMEM_VERSION", "").succeeded().out.matches(&version).count(), 1);
-    let info = with("SHMEM_INFO", "1");
+    let info = with("SHMEM_INFO", "1").succeeded();
     for variable in symheap_core::job::VARIABLES {
-        assert_eq!(info.succeeded().out.matches(variable.help).count(), 1);
+        assert_eq!(info.out.matches(variable.help).count(), 1);
     }
-    let debug = with("SHMEM_DEBUG", "1");
+    let debug = with("SHMEM_DEBUG", "1").succeeded();
     for event in ["PE 1: started as process", "PE 0: allocated bytes 0..64", "PE 1: finished"] {
-        assert!(debug.succeeded().err.contains(event), "{debug:#?}");
+        assert!(debug.err.contains(event), "{debug:#?}");
     }
 }
 

@@ -17,10 +17,8 @@ fn a_spawned_child_starts_its_own_job() {
 #[test]
 fn a_forked_child_cannot_disturb_the_job() {
     for ended in everywhere(2, "fork") {
-        assert!(
-            ended.succeeded().err.contains("a forked child cannot wait in barrier_all"),
-            "{ended:#?}"
-        );
+        let said = ended.succeeded().err;
+        assert!(said.contains("a forked child cannot wait in barrier_all"), "{said}");
     }
 }
 

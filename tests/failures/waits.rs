@@ -89,7 +89,8 @@ fn collectives_that_do_not_match() {
 fn a_stall_is_reported_once_and_the_job_goes_on() {
     for &launcher in Launcher::ALL {
         let ended = finish(scenario(launcher, 4, "stall").env("SYMHEAP_STALL_SECONDS", "0.5"));
-        let lines: Vec<_> = ended.succeeded().err.lines().collect();
+        let said = ended.succeeded().err;
+        let lines: Vec<_> = said.lines().collect();
         assert!(
             matches!(lines[..], [head, zero, one, others]
                 if head.contains("has waited for 500ms. The job goes on")
