@@ -88,7 +88,7 @@ pub use symheap_macros::test;
 /// Grants operations to this crate's own types, from a YAML file.
 ///
 /// The path is relative to the calling file, and an edit of the YAML rebuilds the crate. The macro
-/// implements the [`class`] traits, and defines a module `typed` like [`symheap::typed`](typed).
+/// implements the [`class`] traits, and defines a module `typed` like [`symheap::typed`].
 ///
 /// ```yaml
 /// version: 1
