@@ -204,14 +204,7 @@ impl<'a> Round<'a> {
         // as they are until this PE's next round.
         unsafe {
             if self.team.flat {
-                return self.fold_posts(
-                    self.share(mine, len),
-                    self.members(),
-                    out,
-                    count,
-                    size,
-                    kernel,
-                );
+                return self.fold_posts(self.members(), out, mine, count, size, kernel);
             }
             let meeting = self.next_meeting();
             meeting.through_leader(|post| {
@@ -228,24 +221,31 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Folds the posts of the first `members`, at least one, into `out`.
+    /// Shares `mine`, and folds the posts of the first `members`, at least one, into `out`.
     ///
     /// # Safety
-    /// As for [`Self::combine`]; and `meeting` must be the latest.
+    /// As for [`Self::combine`].
     #[inline]
     pub(super) unsafe fn fold_posts(
         &self,
-        meeting: Meeting<Self>,
         members: usize,
         out: Local,
+        mine: Local,
         count: usize,
         size: usize,
         kernel: Kernel,
     ) {
-        let post = |member| meeting.data(member).get().cast_const().cast();
-        let mut sum = Small::uninit();
-        // SAFETY: the caller vouches for the posts and for `out`, and `sum` is as large as a post.
+        assert!(count * size <= PAYLOAD);
+        let (mut own, mut sum) = (Small::uninit(), Small::uninit());
+        let own = Local::private(own.as_mut_ptr());
+        // SAFETY: the caller vouches for the buffers, and `own` and `sum` are as large as a post.
         unsafe {
+            // A reader can take a post's cache line away, so its writer reads a copy.
+            self.node().copy(own, mine, count * size);
+            let meeting = self.share(own, count * size);
+            let post = |member| -> *const u8 {
+                if member == self.me() { own.ptr } else { meeting.data(member).get().cast() }
+            };
             let to = if out.on_device { sum.as_mut_ptr().cast() } else { out.ptr };
             if members == 1 {
                 copy::bytes(to, post(0), count * size);

@@ -42,10 +42,12 @@ impl Team {
                     scan(&round, dest.skip(at), source.skip(at), reduction, count, inclusive);
                 }
             } else if len <= PAYLOAD {
-                let meeting = round.share(source, len);
                 match self.my_pe() + usize::from(inclusive) {
-                    0 => round.node().copy(dest, Local::private(Small::zeroed().as_ptr()), len),
-                    members => round.fold_posts(meeting, members, dest, count, size, kernel),
+                    0 => {
+                        round.share(source, len);
+                        round.node().copy(dest, Local::private(Small::zeroed().as_ptr()), len);
+                    }
+                    members => round.fold_posts(members, dest, source, count, size, kernel),
                 }
             } else if !round.fold_on_cards(dest, source, reduction, count, extent) {
                 round.scan_on_node(dest, source, reduction, count, inclusive);
