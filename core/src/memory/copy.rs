@@ -7,8 +7,7 @@
 
 use std::ptr;
 
-use super::lookahead::LONG_RUN;
-use super::processor::{self, SHORT_RUN, STREAMED_RUN};
+use super::processor::{self, Method, SHORT_RUN};
 use super::walk::Walk;
 use super::{Action, Atomic, AtomicOp, Pattern};
 use crate::scalar::{Number, Scalar, add_scaled, with_number};
@@ -69,12 +68,12 @@ pub unsafe fn bytes(to: *mut u8, from: *const u8, len: usize) {
 #[inline(never)]
 unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
     let is_apart = to.addr().abs_diff(from.addr()) >= len;
-    // SAFETY: as for `bytes`.
+    // SAFETY: as for `bytes`, and the processor has the instructions of the loop that it names.
     unsafe {
-        if (LONG_RUN..STREAMED_RUN).contains(&len) {
-            walk(Action::Put, Pattern::Run(len), to, from.cast_mut());
-        } else if !(is_apart && processor::try_copy(to, from, len)) {
-            ptr::copy(from, to, len);
+        match processor::method(len) {
+            Method::LookingAhead => walk(Action::Put, Pattern::Run(len), to, from.cast_mut()),
+            Method::Loop(copy) if is_apart => copy(to, from, len),
+            _ => ptr::copy(from, to, len),
         }
     }
 }
@@ -169,6 +168,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::memory::lookahead::LONG_RUN;
     use crate::memory::{Dim, Grid};
 
     fn noise(len: usize, seed: u8) -> Vec<u8> {
@@ -242,7 +242,7 @@ mod tests {
     fn long_copies_are_exact_and_may_overlap() {
         // Its period is odd, so that no misplaced line goes unnoticed.
         let period = noise(4099, 0);
-        for len in [SHORT_RUN, SHORT_RUN + 59, SHORT_RUN + 77, LONG_RUN + 77, STREAMED_RUN + 77] {
+        for len in [SHORT_RUN, SHORT_RUN + 59, SHORT_RUN + 77, LONG_RUN + 77, (32 << 20) + 77] {
             let mut got = period.repeat(2 * len / period.len() + 2);
             let mut wanted = got.clone();
             for (to, from) in [(5, len + 100), (0, 300), (len + 34, 3), (300, 0)] {

@@ -34,7 +34,7 @@ impl Lookahead {
             to.unsigned_abs().max(from.unsigned_abs()) >= SCATTERED_STRIDE
                 && bytes >= SCATTERED_BLOCKS * block
         } else {
-            bytes >= LONG_RUN
+            bytes >= LONG_RUN && processor::prefetches_runs()
         };
         (processor::PREFETCHES && pays).then(|| {
             let blocks = LEAD.div_ceil(block.max(SCATTERED_STRIDE)).cast_signed();

@@ -8,11 +8,19 @@ pub(crate) use x86::*;
 /// Bytes below which `memmove` is the fastest copy everywhere.
 pub(super) const SHORT_RUN: usize = 32 << 10;
 
-/// Bytes from which a copy may write round the caches, which spares it reading the destination.
-pub(super) const STREAMED_RUN: usize = 32 << 20;
-
 /// Bytes in a cache line.
 pub(super) const LINE: usize = 64;
+
+/// How to copy a run whose sides do not overlap.
+#[derive(Clone, Copy)]
+pub(crate) enum Method {
+    /// By `memmove`.
+    Plain,
+    /// By `memmove`, in pieces whose lines are asked for ahead.
+    LookingAhead,
+    /// By a loop for this processor. It takes a destination, a source and at least two lines.
+    Loop(unsafe fn(*mut u8, *const u8, usize)),
+}
 
 #[cfg(not(target_arch = "x86_64"))]
 mod portable {
@@ -20,8 +28,12 @@ mod portable {
 
     pub(crate) fn prefetch(_: *const u8) {}
 
-    pub(crate) unsafe fn try_copy(_: *mut u8, _: *const u8, _: usize) -> bool {
+    pub(crate) fn prefetches_runs() -> bool {
         false
+    }
+
+    pub(crate) fn method(_: usize) -> super::Method {
+        super::Method::Plain
     }
 }
 
@@ -33,10 +45,7 @@ mod x86 {
     };
     use std::sync::atomic::{Ordering, compiler_fence};
 
-    use super::{LINE, STREAMED_RUN};
-
-    /// Bytes up to which both sides fit the second cache of a Skylake server.
-    const CACHED_RUN: usize = 384 << 10;
+    use super::{LINE, Method};
 
     pub(crate) const PREFETCHES: bool = true;
 
@@ -47,23 +56,36 @@ mod x86 {
         unsafe { _mm_prefetch::<_MM_HINT_T0>(at.cast()) }
     }
 
-    /// Copies a run, unless `memmove` does as well. Says whether it has. The loops are those that
-    /// measure faster on the Skylake family of servers.
-    ///
-    /// # Safety
-    /// Both sides must be valid for `len` bytes, at least a line, and must not overlap.
-    pub(crate) unsafe fn try_copy(to: *mut u8, from: *const u8, len: usize) -> bool {
-        let is_skylake =
-            is_x86_feature_detected!("avx512bw") && !is_x86_feature_detected!("avx512vbmi");
-        // SAFETY: a Skylake has the instructions, and the caller vouches for the bytes.
-        unsafe {
-            match len {
-                ..=CACHED_RUN if is_skylake => by_vectors(to, from, len),
-                STREAMED_RUN.. if is_skylake => half_streamed(to, from, len),
-                _ => return false,
-            }
+    /// Whether work on blocks of many lines gains by prefetching.
+    #[inline]
+    pub(crate) fn prefetches_runs() -> bool {
+        is_skylake()
+    }
+
+    /// The servers of that family, which are the ones with early AVX-512.
+    #[inline]
+    fn is_skylake() -> bool {
+        is_x86_feature_detected!("avx512bw") && !is_x86_feature_detected!("avx512vbmi")
+    }
+
+    /// Only AMD has SSE4a.
+    #[inline]
+    fn is_zen() -> bool {
+        is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2")
+    }
+
+    /// The method that measures fastest for `len` bytes. Processors that have not been measured
+    /// keep `memmove`, since what speeds one family up slows the other down.
+    #[inline]
+    pub(crate) fn method(len: usize) -> Method {
+        // In KiB. The bounds are where the two sides outgrow a core's share of a cache.
+        match len >> 10 {
+            ..=384 if is_skylake() => Method::Loop(by_vectors),
+            2048..32_768 if is_skylake() => Method::LookingAhead,
+            32_768.. if is_skylake() => Method::Loop(in_halves::<false>),
+            8192.. if is_zen() => Method::Loop(in_halves::<true>),
+            _ => Method::Plain,
         }
-        true
     }
 
     /// Within the second cache it beats the string instruction that `memmove` turns to.
@@ -84,10 +106,11 @@ mod x86 {
         line(len - LINE);
     }
 
-    /// One core cannot fill the memory bus with either plain or streaming stores, but it can run
-    /// both at once.
+    /// Copies two halves at once. It streams the second round the caches, which spares it reading
+    /// the destination, and the first too if `STREAM_BOTH`. A Skylake core cannot fill the memory
+    /// bus with either plain or streaming stores, but it can run both at once.
     #[target_feature(enable = "avx2")]
-    unsafe fn half_streamed(to: *mut u8, from: *const u8, len: usize) {
+    unsafe fn in_halves<const STREAM_BOTH: bool>(to: *mut u8, from: *const u8, len: usize) {
         const LEAD: usize = 32 * LINE;
         let head = to.addr().wrapping_neg() % LINE;
         let half = (len - head) / (2 * LINE) * LINE;
@@ -96,20 +119,43 @@ mod x86 {
         unsafe {
             let load = |at: usize| from.add(at).cast::<[__m256i; 2]>().read_unaligned();
             for at in (head..head + half).step_by(LINE) {
-                for side in [from.add(at), from.add(at + half), to.add(at).cast_const()] {
-                    _mm_prefetch::<_MM_HINT_T1>(side.wrapping_add(LEAD).cast());
-                }
-                let [plain, streamed] = [at, at + half].map(|at| to.add(at).cast::<__m256i>());
+                let [first, second] = [at, at + half].map(|at| to.add(at).cast::<__m256i>());
                 let ([a, b], [c, d]) = (load(at), load(at + half));
-                _mm256_store_si256(plain, a);
-                _mm256_store_si256(plain.add(1), b);
-                _mm256_stream_si256(streamed, c);
-                _mm256_stream_si256(streamed.add(1), d);
+                if STREAM_BOTH {
+                    _mm256_stream_si256(first, a);
+                    _mm256_stream_si256(first.add(1), b);
+                } else {
+                    for side in [from.add(at), from.add(at + half), to.add(at).cast_const()] {
+                        _mm_prefetch::<_MM_HINT_T1>(side.wrapping_add(LEAD).cast());
+                    }
+                    _mm256_store_si256(first, a);
+                    _mm256_store_si256(first.add(1), b);
+                }
+                _mm256_stream_si256(second, c);
+                _mm256_stream_si256(second.add(1), d);
             }
             // No release covers streaming stores until this fence has.
             _mm_sfence();
             to.copy_from(from, head);
             to.add(tail).copy_from(from.add(tail), len - tail);
+        }
+    }
+
+    /// Whichever of them this processor would choose.
+    #[test]
+    fn every_loop_copies_exactly() {
+        assert!(is_x86_feature_detected!("avx2"), "this processor can run none of the loops");
+        let source: Vec<u8> = (0..1200).map(|at| (at % 251) as u8 + 1).collect();
+        for copy in [by_vectors, in_halves::<false>, in_halves::<true>] {
+            for len in [2 * LINE, 3 * LINE - 1, 1000, 1024] {
+                for start in 0..=LINE {
+                    let (mut got, mut wanted) = ([0; 1200], [0; 1200]);
+                    wanted[start..start + len].copy_from_slice(&source[3..3 + len]);
+                    // SAFETY: the line above has found both runs to lie within their buffers.
+                    unsafe { copy(got.as_mut_ptr().add(start), source.as_ptr().add(3), len) };
+                    assert!(got == wanted, "{len} bytes to {start}");
+                }
+            }
         }
     }
 }
