@@ -83,7 +83,7 @@ mod x86 {
             ..=384 if is_skylake() => Method::Loop(by_vectors),
             2048..32_768 if is_skylake() => Method::LookingAhead,
             32_768.. if is_skylake() => Method::Loop(in_halves::<false>),
-            8192.. if is_zen() => Method::Loop(in_halves::<true>),
+            12_288.. if is_zen() => Method::Loop(in_halves::<true>),
             _ => Method::Plain,
         }
     }
