@@ -4,7 +4,7 @@
 #[allow(dead_code)]
 #[path = "../src/sync/meeting.rs"]
 mod meeting;
-#[allow(dead_code, unreachable_pub)]
+#[allow(dead_code)]
 #[path = "../src/sync/ticket.rs"]
 mod ticket;
 

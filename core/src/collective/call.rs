@@ -1,6 +1,7 @@
 //! What members compare to know that they are in the same collective.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// An element type, as far as collectives and allocations compare it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,6 +107,11 @@ impl fmt::Display for Call {
             _ => Ok(()),
         }
     }
+}
+
+/// A hash that is equal in every process of one build.
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// A cheap hash step. With either argument fixed, it maps the other one to one.

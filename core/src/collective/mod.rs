@@ -20,7 +20,7 @@ mod round;
 mod scan;
 
 pub use call::Element;
-pub(crate) use call::{Call, Collective, mix};
+pub(crate) use call::{Call, Collective, digest, mix};
 pub(crate) use exchange::{AllGather, Exchange};
 pub use reduce::Reduction;
 pub(crate) use round::Round;

@@ -6,7 +6,7 @@
 
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::io::{Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use std::sync::Mutex;
 use super::runtime::{Handle, Runtime, Source};
 use super::{Card, lock};
 use crate::Result;
+use crate::collective::digest;
 
 /// The modules on a card, by their source's hash. They stay until the card is closed, because
 /// unloading one waits for every stream.
@@ -32,7 +33,7 @@ impl Modules {
 
 impl Card {
     pub(super) fn module(&self, source: &Source) -> Result<Handle> {
-        let id = hash(source);
+        let id = digest(source);
         if let Some(&module) = lock(&self.modules.0).get(&id) {
             return Ok(module);
         }
@@ -45,12 +46,6 @@ impl Card {
             Entry::Vacant(slot) => slot.insert(unsafe { self.runtime.load(&image)? }),
         })
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// Whether it includes no file from the disk, which could change unnoticed.
@@ -73,12 +68,12 @@ fn cached(
 ) -> Result<Vec<u8>> {
     let open = |folder: &Path| {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
-        let path = folder.join(format!("{:016x}.bin", hash(&key)));
+        let path = folder.join(format!("{:016x}.bin", digest(&key)));
         let file = File::options().read(true).append(true).create(true).open(path).ok()?;
         file.lock().ok().map(|()| file)
     };
     let Some(mut file) = folder.and_then(open) else { return compile() };
-    let checksum = |image: &[u8]| hash((image, &key)).to_le_bytes();
+    let checksum = |image: &[u8]| digest((image, &key)).to_le_bytes();
     let mut stored = Vec::new();
     if file.read_to_end(&mut stored).is_ok()
         && let Some((sum, image)) = stored.split_first_chunk()

@@ -7,12 +7,11 @@
 
 use std::cell::UnsafeCell;
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::{GRANULE, HeapKind, Holes, Request, carve, segments};
-use crate::collective::{Call, Collective, Exchange, Round};
+use crate::collective::{Call, Collective, Exchange, Round, digest};
 use crate::job::Job;
 use crate::memory::{Addr, Region};
 use crate::sync::lock;
@@ -61,10 +60,6 @@ impl Heaps {
 
 // SAFETY: see `Heaps::change`.
 unsafe impl Sync for Heaps {}
-
-pub(super) fn digest(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-}
 
 /// A block at the same offset in every PE's heap. It keeps that memory mapped.
 pub struct Block {

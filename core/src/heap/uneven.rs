@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::symmetric::{digest, unequal_requests};
+use super::symmetric::unequal_requests;
 use super::{HeapKind, Request};
-use crate::collective::{Call, Collective, Exchange};
+use crate::collective::{Call, Collective, Exchange, digest};
 use crate::memory::Region;
 use crate::team::Team;
 use crate::{Error, ErrorKind, Result};

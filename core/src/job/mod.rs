@@ -17,7 +17,7 @@ pub(crate) use board::{Board, Stage, Status, say};
 pub(crate) use node::{Abort, Node, exit_now, leave};
 pub use placement::Placement;
 pub(crate) use settings::{GPU, PES, Settings};
-pub use settings::{MAX_LOCAL_PES, VARIABLES, Variable, parse_pes};
+pub use settings::{VARIABLES, Variable, parse_pes};
 #[cfg(feature = "mpi")]
 pub(crate) use start::join;
 pub(crate) use start::share_file;

@@ -64,7 +64,7 @@ impl Placement {
     }
 
     /// This PE's seat.
-    pub fn my_seat(&self) -> usize {
+    pub(crate) fn my_seat(&self) -> usize {
         self.seat_of(self.me).expect("a PE lies on its own node")
     }
 }

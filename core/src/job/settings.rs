@@ -7,7 +7,7 @@ use crate::heap::HeapKind;
 use crate::{Error, ErrorKind, Result};
 
 /// The most PEs that symheap starts on one machine.
-pub const MAX_LOCAL_PES: usize = 4096;
+const MAX_LOCAL_PES: usize = 4096;
 
 /// The largest heap of one PE.
 const MAX_HEAP_SIZE: usize = 1 << 44;

@@ -1,13 +1,12 @@
 //! From a process to a PE: settings, the launcher, shared memory, the first teams.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::{Board, Job, Language, Node, Placement, Settings, Stage, host, settings};
-use crate::collective::Exchange;
+use crate::collective::{Exchange, digest};
 use crate::gpu::Gpu;
 use crate::heap::{self, HeapKind, Heaps, Pool};
 use crate::launch::{self, Bootstrap, Launch};
@@ -165,7 +164,7 @@ fn greet(
 ) -> Result<(Placement, Pace, usize)> {
     let build = (env!("CARGO_PKG_VERSION"), options.spec, Gpu::IS_BUILT);
     let mut hello = Hello {
-        build: BuildHasherDefault::<DefaultHasher>::new().hash_one(build),
+        build: digest(build),
         node: bootstrap.node(),
         memory: host::memory() as u64,
         heap_size: settings.heap_size.map_or(0, |size| size as u64 + 1),

@@ -180,7 +180,7 @@ impl Pattern<'_> {
 
     /// Calls `visit` with the remote and the local offset of each block, in order.
     #[inline(always)]
-    pub fn each_block(&self, mut visit: impl FnMut(usize, isize)) {
+    pub(crate) fn each_block(&self, mut visit: impl FnMut(usize, isize)) {
         match *self {
             Self::Run(_) => visit(0, 0),
             Self::Indexed { block, indices } => {

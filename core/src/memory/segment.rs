@@ -210,7 +210,7 @@ impl<'a> Addr<'a> {
 
     /// [`Self::direct`] for a word that must be aligned to its `width`, a power of two up to 16.
     #[inline(always)]
-    pub fn direct_word(self, pe: usize, width: usize) -> Option<*mut u8> {
+    pub(crate) fn direct_word(self, pe: usize, width: usize) -> Option<*mut u8> {
         // The rotation makes a misaligned offset huge, so one comparison checks that too.
         let bits = width.trailing_zeros();
         self.through(pe, |len| self.offset.rotate_right(bits) < len >> bits)

@@ -13,7 +13,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use backoff::{Backoff, Pace};
 pub use lock::Lock;
 pub(crate) use meeting::{Circle, Mailbox, Meeting};
-pub use ticket::Ticket;
 pub use wait::{Goal, WaitSet};
 
 /// Bytes that fit in one post of a meeting. The first 48 share a cache line with its header.

@@ -18,7 +18,7 @@ pub(crate) trait Word {
 
 /// A place in the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub(crate) u16);
+pub(crate) struct Ticket(pub(crate) u16);
 
 impl Ticket {
     /// Joins the queue. Also says whether the lock was free, and is now held.
