@@ -26,7 +26,7 @@ mistakes! {
     overflow: "shmem_long_put to bytes *..18446744073709551615 of the static data, which has*",
     stride: "shmem_long_iput is impossible: its counts and strides reach past the address space",
     list: "shmemx_long_scatter with a list of 18446744073709551615 entries, which no memory can hold",
-    null: "shmem_long_get with a null pointer",
+    null: "shmem_long_get with a null pointer for its buffer",
     misaligned: "shmem_int_atomic_fetch_add on a misaligned word: its 4 bytes begin 2 past a multiple of 4",
     double_free: "shmem_free of address 0x*, which is no block of the symmetric heap: it has been freed*",
     inner_free: "shmem_realloc of address 0x*, which lies 8 bytes into a block",

@@ -12,6 +12,7 @@ use symheap_core::heap::HeapKind;
 use symheap_core::memory::{Addr, Local, Region, SegmentId};
 
 use crate::failure::fail;
+use crate::pointer;
 use crate::runtime::Runtime;
 
 /// The segments in which a pointer names the same object on every PE.
@@ -59,34 +60,6 @@ pub(crate) fn is_host<T>(local: *const T) -> bool {
     local.addr() > HOST_ABOVE.load(Relaxed)
 }
 
-/// Stores a result where the program asks for it.
-///
-/// # Safety
-/// `to` must be null, which is refused, or valid.
-pub(crate) unsafe fn answer<T>(call: &str, to: *mut T, value: T) {
-    if to.is_null() {
-        null(call);
-    }
-    // SAFETY: the caller vouches for `to`.
-    unsafe { to.write(value) };
-}
-
-/// A list that the program passes.
-///
-/// # Safety
-/// `first` must be null, which is refused unless the list is empty, or valid for `len` entries.
-pub(crate) unsafe fn slice<'a, T>(call: &str, first: *const T, len: usize) -> &'a [T] {
-    match len {
-        0 => &[],
-        _ if first.is_null() => null(call),
-        _ if len > isize::MAX as usize / size_of::<T>() => {
-            fail(format_args!("{call} with a list of {len} entries, which no memory can hold"))
-        }
-        // SAFETY: the caller vouches for the entries.
-        _ => unsafe { std::slice::from_raw_parts(first, len) },
-    }
-}
-
 impl Runtime {
     /// The symmetric address of `own`, if it has one.
     #[inline]
@@ -113,15 +86,10 @@ impl Runtime {
     pub(crate) fn buffer<T>(&self, call: &str, own: *const T, len: usize) -> Local<'_> {
         match self.find(own) {
             Some(at) => at.local(len).unwrap_or_else(|| past_the_end(call, at, len)),
-            None if own.is_null() && len > 0 => null(call),
+            None if own.is_null() && len > 0 => pointer::null(call, "buffer"),
             None => self.job().private_or_device(own.cast()),
         }
     }
-}
-
-#[cold]
-fn null(call: &str) -> ! {
-    fail(format_args!("{call} with a null pointer"))
 }
 
 #[cold]

@@ -11,5 +11,6 @@ mod communicator;
 mod failure;
 #[cfg(feature = "mpi")]
 mod hybrid;
+mod pointer;
 mod runtime;
 mod shmem;

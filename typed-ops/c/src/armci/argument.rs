@@ -1,9 +1,9 @@
 //! Checks on the plain C values that ARMCI's calls take.
 
 use std::ffi::{CStr, c_char};
-use std::slice;
 
 use crate::failure::fail;
+pub(super) use crate::pointer::{array, buffer, give, present};
 
 /// A signed size or count, which is refused if negative. `what` names it.
 #[inline]
@@ -15,43 +15,6 @@ pub(super) fn amount(call: &str, what: &str, value: impl Into<i64>) -> usize {
 #[cold]
 fn negative(call: &str, what: &str, value: i64) -> ! {
     fail(format_args!("{call} with a negative {what}: {value}"))
-}
-
-/// `ptr`, which is refused if null. `what` names it.
-#[inline]
-pub(super) fn present<T>(call: &str, what: &str, ptr: *mut T) -> *mut T {
-    if ptr.is_null() { null(call, what) } else { ptr }
-}
-
-#[cold]
-fn null(call: &str, what: &str) -> ! {
-    fail(format_args!("{call} with a null pointer for its {what}"))
-}
-
-/// [`present`], unless there are no elements behind it.
-#[inline]
-pub(super) fn buffer<T>(call: &str, what: &str, ptr: *mut T, len: usize) -> *mut T {
-    if len == 0 { std::ptr::dangling_mut() } else { present(call, what, ptr) }
-}
-
-/// The program's array of `len` elements.
-///
-/// # Safety
-/// Unless null, `ptr` must be valid for as many, which nothing changes during the call.
-#[inline]
-pub(super) unsafe fn array<'a, T>(call: &str, what: &str, ptr: *mut T, len: usize) -> &'a [T] {
-    // SAFETY: the caller vouches for the elements.
-    unsafe { slice::from_raw_parts(buffer(call, what, ptr, len), len) }
-}
-
-/// Stores a result for the program.
-///
-/// # Safety
-/// `ptr` must be null or valid for a `T`.
-#[inline]
-pub(super) unsafe fn give<T>(call: &str, ptr: *mut T, value: T) {
-    // SAFETY: the caller vouches for the place.
-    unsafe { present(call, "result", ptr).write(value) }
 }
 
 /// The program's string, trimmed. A null pointer is an empty one.

@@ -7,8 +7,8 @@ use symheap_core::scalar::Operator;
 
 use super::Call;
 use super::team::TeamHandle;
-use crate::address;
 use crate::failure::fail;
+use crate::pointer;
 use crate::runtime::Runtime;
 
 #[inline(always)]
@@ -118,7 +118,7 @@ pub(super) unsafe fn alltoallv(
     let team = team.get(call);
     // SAFETY: the caller vouches for the buffers, and for an entry for each member in both lists.
     unsafe {
-        let counts = address::slice(call, counts, team.n_pes());
+        let counts = pointer::array(call, "counts", counts, team.n_pes());
         let source = buffer(source, counts.iter().copied().fold(0, usize::saturating_add), call);
         let dest = |total| buffer(dest, total, call);
         let counts = team.alltoallv(call.name, dest, source, call.ty.element, counts);

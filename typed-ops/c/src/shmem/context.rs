@@ -7,9 +7,9 @@ use symheap_core::Context;
 use super::Call;
 use super::handle::{Slot, Table};
 use super::team::TeamHandle;
-use crate::address;
 use crate::failure::fail;
 use crate::runtime::Runtime;
+use crate::{address, pointer};
 
 struct Entry {
     context: Context,
@@ -69,7 +69,7 @@ pub(super) unsafe fn create(team: TeamHandle, ctx: *mut ContextHandle, call: &Ca
         ContextHandle(std::ptr::from_ref(slot).expose_provenance())
     });
     // SAFETY: the caller vouches for `ctx`.
-    unsafe { address::answer(call, ctx, made.unwrap_or(ContextHandle::INVALID)) };
+    unsafe { pointer::give(call, ctx, made.unwrap_or(ContextHandle::INVALID)) };
     made.is_none().into()
 }
 
@@ -88,7 +88,7 @@ pub(super) unsafe fn get_team(ctx: ContextHandle, team: *mut TeamHandle, call: &
         _ => ctx.entry(call).team,
     };
     // SAFETY: the caller vouches for `team`.
-    unsafe { address::answer(call, team, found) };
+    unsafe { pointer::give(call, team, found) };
     (found == TeamHandle::INVALID).into()
 }
 
@@ -105,7 +105,7 @@ pub(super) fn quiet(ctx: ContextHandle, call: &Call) {
 pub(super) unsafe fn quiet_pes(pes: *const c_int, count: usize, ctx: ContextHandle, call: &Call) {
     let Some(context) = ctx.unless_invalid(call) else { return };
     // SAFETY: the caller vouches for the list.
-    for &pe in unsafe { address::slice(call, pes, count) } {
+    for &pe in unsafe { pointer::array(call, "PEs", pes, count) } {
         context.quiet_pe(call.name, pe as usize);
     }
 }

@@ -7,9 +7,9 @@ use symheap_core::memory::{Action, Dim, Executable, Grid, Pattern, Transfer, cop
 use super::call::Value;
 use super::context::ContextHandle;
 use super::{Call, atomic};
-use crate::address;
 use crate::failure::fail;
 use crate::runtime::Runtime;
+use crate::{address, pointer};
 
 #[inline]
 pub(super) unsafe fn store<T: Value>(
@@ -201,8 +201,8 @@ pub(super) unsafe fn strided(
     // SAFETY: the caller vouches for the three lists, and for the local side.
     unsafe {
         let [to, from] =
-            [dest_strides, source_strides].map(|list| address::slice(call, list, rank));
-        let shape = address::slice(call, shape, rank);
+            [dest_strides, source_strides].map(|list| pointer::array(call, "strides", list, rank));
+        let shape = pointer::array(call, "shape", shape, rank);
         let dims = (0..rank).rev().map(|dim| (shape[dim], to[dim], from[dim]));
         grid(dest, source, 1, dims, pe, action, ctx, call);
     }
@@ -225,7 +225,7 @@ pub(super) unsafe fn indexed(
     unsafe {
         let pattern = Pattern::Indexed {
             block: call.bytes(1),
-            indices: address::slice(call, indices, count),
+            indices: pointer::array(call, "indices", indices, count),
         };
         transfer(remote, local, pattern.bytes(), pattern, pe, action, ctx, call);
     }

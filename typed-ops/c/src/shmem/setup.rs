@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use symheap_core::launch;
 
 use super::{Call, process, team};
-use crate::address::answer;
+use crate::pointer::give;
 use crate::runtime::Runtime;
 
 /// `SHMEM_THREAD_MULTIPLE`, which every job has.
@@ -81,24 +81,24 @@ pub(super) fn n_pes(call: &Call) -> c_int {
 
 pub(super) unsafe fn query_initialized(initialized: *mut c_int, call: &Call) {
     // SAFETY: the caller vouches for the pointer.
-    unsafe { answer(call, initialized, Runtime::current().is_some().into()) };
+    unsafe { give(call, initialized, Runtime::current().is_some().into()) };
 }
 
 pub(super) unsafe fn query_thread(provided: *mut c_int, call: &Call) {
     // SAFETY: the caller vouches for the pointer.
-    unsafe { answer(call, provided, THREAD_MULTIPLE) };
+    unsafe { give(call, provided, THREAD_MULTIPLE) };
 }
 
 pub(super) unsafe fn version(major: *mut c_int, minor: *mut c_int, call: &Call) {
     for (to, number) in [major, minor].into_iter().zip(VERSION) {
         // SAFETY: the caller vouches for the pointers.
-        unsafe { answer(call, to, number) };
+        unsafe { give(call, to, number) };
     }
 }
 
 pub(super) unsafe fn name(name: *mut u8, call: &Call) {
     for (index, &byte) in VENDOR.to_bytes_with_nul().iter().enumerate() {
         // SAFETY: the caller vouches for `SHMEM_MAX_NAME_LEN` bytes.
-        unsafe { answer(call, name.wrapping_add(index), byte) };
+        unsafe { give(call, name.wrapping_add(index), byte) };
     }
 }

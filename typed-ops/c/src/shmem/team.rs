@@ -7,8 +7,8 @@ use symheap_core::{Result, Team};
 
 use super::handle::{Slot, Table};
 use super::{Call, context};
-use crate::address;
 use crate::failure::fail;
+use crate::pointer;
 use crate::runtime::Runtime;
 
 /// `shmem_team_config_t`. Contexts can be made whatever it says, so it is only kept.
@@ -104,7 +104,7 @@ pub(super) unsafe fn get_config(
     if mask & NUM_CONTEXTS != 0 {
         let kept = team.slot().and_then(Slot::get).map(|entry| entry.config);
         // SAFETY: the caller vouches for `config`.
-        unsafe { address::answer(call, config, kept.unwrap_or_default()) };
+        unsafe { pointer::give(call, config, kept.unwrap_or_default()) };
     }
     0
 }
@@ -169,10 +169,12 @@ unsafe fn split<const N: usize>(
     {
         // SAFETY: the caller vouches for the pointers.
         unsafe {
-            let config = address::slice(call, config, (mask & NUM_CONTEXTS != 0).into()).first();
+            let config =
+                pointer::array(call, "configuration", config, (mask & NUM_CONTEXTS != 0).into())
+                    .first();
             let handle =
                 team.map(|team| TeamHandle::new(team, config.copied().unwrap_or_default()));
-            address::answer(call, to, handle.unwrap_or(TeamHandle::INVALID));
+            pointer::give(call, to, handle.unwrap_or(TeamHandle::INVALID));
         }
     }
     status

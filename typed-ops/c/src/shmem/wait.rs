@@ -7,8 +7,8 @@ use symheap_core::sync::{Goal, WaitSet};
 
 use super::Call;
 use super::call::Value;
-use crate::address;
 use crate::failure::fail;
+use crate::pointer;
 use crate::runtime::Runtime;
 
 /// Indexed by the header's `SHMEM_CMP_` constants.
@@ -96,7 +96,7 @@ impl Words {
                     Values::Same(bits) => bits,
                     Values::Each(list) => {
                         let mut bits = [0; 16];
-                        let list = address::slice(call, list, count * size);
+                        let list = pointer::array(call, "values", list, count * size);
                         bits[..size].copy_from_slice(&list[index * size..][..size]);
                         u128::from_le_bytes(bits)
                     }
@@ -128,7 +128,7 @@ pub(super) unsafe fn some(words: Words, indices: *mut usize, block: bool, call: 
     // SAFETY: the caller vouches for the lists, and `indices` has room for every word.
     unsafe {
         let report = &mut |index| {
-            address::answer(call, indices.wrapping_add(found), index);
+            pointer::give(call, indices.wrapping_add(found), index);
             found += 1;
         };
         words.watch(Goal::Some, block, report, call);

@@ -235,7 +235,7 @@ unsafe fn describe(
     }
     // SAFETY: the caller vouches for the arrays.
     let (counts, remote, local) = unsafe {
-        let strides = |strides| argument::array(call, "strides", strides, levels);
+        let strides = |strides: *mut c_int| argument::array(call, "strides", strides, levels);
         (argument::array(call, "counts", counts, levels + 1), strides(remote), local.map(strides))
     };
     let block = argument::amount(call, "size", counts[0]);
