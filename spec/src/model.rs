@@ -326,6 +326,13 @@ impl Operation {
         self.standard.contains(&form) && name.standard.contains(&self.class)
     }
 
+    /// Whether a GPU can do it for `ty`. It has no `long double`, and no atomic word above 8 bytes.
+    pub fn suits_card(&self, ty: &Type) -> bool {
+        use Primitive::{Atomic, Peek, Watch};
+        let is_word = matches!(self.primitive, Atomic(_) | Peek | Watch { .. });
+        ty.kind != Kind::LongDouble && (ty.size <= 8 || !is_word)
+    }
+
     /// The Rust methods: each form that is one, with the method's name.
     pub fn methods(&self) -> impl Iterator<Item = (Form, String)> {
         self.forms.iter().filter_map(|&form| {

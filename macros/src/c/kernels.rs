@@ -49,7 +49,7 @@ fn call(wrapper: &Routine, group: &str) -> Option<(Callers, String)> {
         wrapper.operation.filter(|operation| operation.forms.contains(&Form::Device))?;
     let is_raw = match wrapper.element {
         Element::Named(ty, name)
-            if device::native(ty, name).is_some() && device::is_on_device(operation, ty) =>
+            if device::native(ty, name).is_some() && operation.suits_card(ty) =>
         {
             false
         }

@@ -13,8 +13,7 @@ pub(super) fn routines(spec: &Spec) -> Vec<Routine<'_>> {
     {
         let (shape, stem) = (on_stream(operation), &operation.name);
         let names = spec.names().filter(|(_, name)| name.classes.contains(&operation.class));
-        // A card has no arithmetic on `long double`, and no atomic word of more than 8 bytes.
-        for (ty, name) in names.filter(|(ty, _)| crate::device::is_on_device(operation, ty)) {
+        for (ty, name) in names.filter(|(ty, _)| operation.suits_card(ty)) {
             let infix = if operation.untyped { String::new() } else { format!("{}_", name.name) };
             let name_in_c = format!("shmemx_{infix}{stem}_on_stream");
             all.push(Routine {

@@ -189,15 +189,6 @@ pub(crate) fn native<'a>(ty: &Type, name: &'a Name) -> Option<&'a str> {
     name.c.as_deref().filter(|_| !matches!(ty.kind, Kind::Complex | Kind::LongDouble))
 }
 
-/// Whether kernels have `operation` for `ty`. A card's widest atomic word has 8 bytes.
-pub(crate) fn is_on_device(operation: &Operation, ty: &Type) -> bool {
-    let is_word = matches!(
-        operation.primitive,
-        Primitive::Atomic(_) | Primitive::Peek | Primitive::Watch { .. }
-    );
-    ty.kind != Kind::LongDouble && (ty.size <= 8 || !is_word)
-}
-
 /// Each distinct C++ type with its entry, and the classes of every entry that it stands for.
 fn elements(spec: &Spec) -> BTreeMap<String, (&Type, BTreeSet<&str>)> {
     let mut elements = BTreeMap::new();
@@ -245,7 +236,7 @@ pub(crate) fn header(spec: &Spec) -> syn::Result<String> {
     }
     for operation in &spec.operations {
         let members = elements.iter().filter(|(_, (ty, classes))| {
-            classes.contains(&*operation.class) && is_on_device(operation, ty)
+            classes.contains(&*operation.class) && operation.suits_card(ty)
         });
         let members: Vec<_> = members.map(|(cpp, _)| cpp.as_str()).collect();
         let functions = functions(operation);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use bytemuck::{Pod, Zeroable};
-use symheap_spec::{Form, Goal, Kind, Name, Operation, Primitive, Spec, Type};
+use symheap_spec::{Form, Goal, Kind, Name, Primitive, Spec};
 
 use super::arguments::{AnyHandle, Argument, Arguments, Memory};
 use super::{Cell, Route, runner};
@@ -58,7 +58,7 @@ fn cells(streams: &[StreamEntry], kernels: &'static [DeviceEntry]) -> Vec<Cell<'
         for operation in spec
             .operations
             .iter()
-            .filter(|operation| ty.is_in(&operation.class) && fits(operation, ty))
+            .filter(|operation| ty.is_in(&operation.class) && operation.suits_card(ty))
         {
             let mut add = |label: String, form, on_context, route| {
                 let name = format!("{}::{}::{label}", operation.name, ty.names[0].name);
@@ -90,11 +90,6 @@ fn cells(streams: &[StreamEntry], kernels: &'static [DeviceEntry]) -> Vec<Cell<'
         }
     }
     cells
-}
-
-/// A card's widest atomic word has 8 bytes.
-fn fits(operation: &Operation, ty: &Type) -> bool {
-    ty.size <= 8 || !matches!(operation.primitive, Primitive::Atomic(_))
 }
 
 fn sources<'a>(cells: &[Cell<'a>]) -> Vec<(&'a str, String)> {
