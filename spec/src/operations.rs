@@ -29,7 +29,16 @@ const KEYS: &[&str] = &[
 const OPTIONS: &[&str] = &["layout", "operator", "operands", "fetch", "goal", "vector"];
 
 /// Names that the generated signatures use for their own parameters.
-const TAKEN: &[&str] = &["target", "pe", "old", "handle", "ctx", "dest", "fetch", "stream"];
+const TAKEN: &[&str] =
+    &["target", "pe", "old", "handle", "ctx", "dest", "fetch", "fetched", "stream", "team"];
+
+/// Keywords of C++17 that are none of Rust's. An operand is a parameter in the device library too.
+const CPP_KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool case catch char \
+    char16_t char32_t class compl const_cast constexpr decltype default delete double dynamic_cast \
+    explicit export float friend goto inline int long mutable namespace new noexcept not not_eq \
+    nullptr operator or or_eq private protected public register reinterpret_cast short signed sizeof \
+    static_assert static_cast switch template this thread_local throw typedef typeid typename union \
+    unsigned using void volatile wchar_t xor xor_eq";
 
 type Parse = fn(&Reader, &Fields) -> Option<Primitive>;
 
@@ -202,6 +211,10 @@ fn atomic(reader: &Reader, fields: &Fields) -> Option<Atomic> {
                     format!("the operand is {text}"),
                     "use a name, or a whole number from -128 to 127",
                 );
+            }
+            Err(_) if CPP_KEYWORDS.split(' ').any(|word| word == text) => {
+                let problem = format!("the operand `{text}` is a keyword of C++");
+                return reader.reject(node, problem, "choose another name");
             }
             Err(_) => Operand::Parameter(reader.identifier(node)?),
         };

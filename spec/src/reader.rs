@@ -23,7 +23,7 @@ impl Display for Mistake {
 
 impl std::error::Error for Mistake {}
 
-/// Words that Rust or C keeps for itself in a place where a name from the spec would go.
+/// Rust's keywords.
 const RESERVED: &str = "abstract as async await become box break const continue crate do dyn else enum \
     extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref \
     return self static struct super trait true try type typeof unsafe unsized use virtual where while yield";

@@ -200,6 +200,8 @@ fn mistakes_in_classes_and_operations_are_found() {
             "operands: [pe, value]",
             "another parameter is called `pe`",
         ),
+        ("operands: [value]", "operands: [team]", "another parameter is called `team`"),
+        ("operands: [value]", "operands: [new]", "the operand `new` is a keyword of C++"),
         ("operands: [1]", "operands: [1000]", "the operand is 1000; use a name, or a whole number"),
         (
             "primitive: exclusive_scan\n    operator: sum",
