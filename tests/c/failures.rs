@@ -2,9 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
-use std::time::Duration;
 
-use symheap_tests::{Launcher, is_running, kill};
+use symheap_tests::{Launcher, all_end, kill};
 
 use crate::installation::{job, oshrun, program, run, unlimited};
 
@@ -121,8 +120,7 @@ fn a_signal_to_the_launcher_leaves_no_pe() {
             let pids = [(); 2].map(|()| lines.next().unwrap().unwrap().parse().unwrap());
             kill(job.id().cast_signed(), signal);
             assert!(!job.wait().unwrap().success());
-            let mut looks = (0..400).inspect(|_| std::thread::sleep(Duration::from_millis(25)));
-            assert!(looks.any(|_| !pids.into_iter().any(is_running)), "{launcher:?}, {signal}");
+            assert!(all_end(&pids), "{launcher:?}, {signal}");
         }
     }
 }

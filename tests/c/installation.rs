@@ -105,7 +105,15 @@ pub(crate) fn unlimited(launcher: Launcher, pes: usize, program: impl AsRef<OsSt
 }
 
 pub(crate) fn job(launcher: Launcher, pes: usize, program: impl AsRef<OsStr>) -> Command {
-    let job = unlimited(launcher, pes, program);
+    with_limit(&unlimited(launcher, pes, program))
+}
+
+/// A job on the simulated nodes of `layout`.
+pub(crate) fn on_nodes(layout: &str, program: impl AsRef<OsStr>) -> Command {
+    with_limit(&symheap_tests::on_nodes(layout, program))
+}
+
+fn with_limit(job: &Command) -> Command {
     let mut command = limited(job.get_program());
     command.args(job.get_args());
     command.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));

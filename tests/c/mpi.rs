@@ -1,16 +1,8 @@
 //! Programs under `mpirun`, on one node and on two.
 
-use std::process::Command;
-
 use symheap_tests::Launcher;
 
-use crate::installation::{job, limited, oshrun, program, run, source};
-
-fn on_nodes(layout: &str, file: &'static str) -> Command {
-    let mut command = limited(source("../simulate-nodes"));
-    command.arg(layout).arg(program(file));
-    command
-}
+use crate::installation::{job, on_nodes, oshrun, program, run};
 
 #[test]
 fn a_program_may_call_mpi_itself() {
@@ -25,7 +17,7 @@ fn the_two_libraries_start_and_end_in_any_order() {
         run(job(Launcher::Mpi, 2, program("with_mpi.cpp")).arg(scenario)).succeeded();
     }
     for scenario in ["shmem_outside", "mpi_earlier"] {
-        run(on_nodes("1+1", "with_mpi.cpp").arg(scenario)).succeeded();
+        run(on_nodes("1+1", program("with_mpi.cpp")).arg(scenario)).succeeded();
     }
 }
 
@@ -48,7 +40,7 @@ fn other_nodes_reach_globals_teams_and_locks() {
         ("lifetime.c", "old_names"),
         ("lifetime.c", "no_finalize"),
     ] {
-        run(on_nodes("2+1", file).arg(scenario)).succeeded();
+        run(on_nodes("2+1", program(file)).arg(scenario)).succeeded();
     }
 }
 

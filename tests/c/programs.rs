@@ -1,6 +1,6 @@
 //! Programs that are right, and check their own results.
 
-use crate::installation::{limited, oshrun, program, run, scratch, source, tool};
+use crate::installation::{limited, on_nodes, oshrun, program, run, scratch, source, tool};
 
 macro_rules! scenarios {
     ($($file:literal: $($name:ident)*;)*) => {$($(
@@ -37,7 +37,7 @@ fn matrix(file: &str, compiler: &str, language: &str) -> usize {
     let check = |job: &mut _| assert_eq!(run(job).succeeded().out, format!("{cells} cells\n"));
     check(&mut oshrun(3, &matrix));
     for layout in symheap_tests::LAYOUTS {
-        check(limited(source("../simulate-nodes")).args(layout.split(' ')).arg(&matrix));
+        check(&mut on_nodes(layout, &matrix));
     }
     println!("{cells} cells");
     cells

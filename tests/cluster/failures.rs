@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustix::process::{Signal, getpid, getppid, kill_process};
 use symheap::{Cmp, World};
 
-use crate::traffic::Stopped;
+use crate::stopped::Stopped;
 use crate::{Case, Outcome, case};
 
 const SHORT_STALL: &[(&str, &str)] = &[("SYMHEAP_STALL_SECONDS", "0.5")];

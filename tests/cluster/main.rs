@@ -4,12 +4,12 @@ mod collectives;
 mod failures;
 mod one_sided;
 mod start_up;
+mod stopped;
 mod traffic;
 
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use symheap::mpi::rsmpi;
 use symheap::{Failure, World};
 use symheap_tests::{Ended, finish, on_nodes};
 
@@ -56,9 +56,7 @@ impl Case {
     }
 
     fn launch(&self, layout: &str) -> Result<(), Failed> {
-        let is_mpich = rsmpi::environment::library_version()?.contains("MPICH");
-        let layout = format!("{}{layout}", if is_mpich { "--mpich " } else { "" });
-        let mut job = on_nodes(&layout, std::env::current_exe()?);
+        let mut job = on_nodes(layout, std::env::current_exe()?);
         let Ended { status, out, err: errors } =
             finish(job.env(CASE, self.name).envs(self.environment.iter().copied()));
         // A panic's report has a second part, for when nobody has caught it.

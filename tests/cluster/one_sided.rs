@@ -6,7 +6,7 @@ use symheap::mpi::rsmpi::topology::SimpleCommunicator;
 use symheap::mpi::rsmpi::traits::{Communicator, Destination, Source};
 use symheap::{Cmp, Signal, Strided, World};
 
-use crate::traffic::Stopped;
+use crate::stopped::Stopped;
 use crate::{Case, Outcome, case, numbers};
 
 const ROOMY: &[(&str, &str)] = &[("SYMHEAP_HEAP_SIZE", "3G"), ("SYMHEAP_STALL_SECONDS", "0")];

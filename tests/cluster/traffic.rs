@@ -3,9 +3,9 @@
 use std::fs;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, getpid, kill_process};
 use symheap::World;
 
+use crate::stopped::Stopped;
 use crate::{Case, Outcome, case, numbers};
 
 pub(crate) const CASES: &[Case] = &[
@@ -14,32 +14,6 @@ pub(crate) const CASES: &[Case] = &[
     case!(Pe(memory_is_bounded_when_all_flood_one) on ["3+1"]),
     case!(Pe(only_several_nodes_need_a_progress_thread) on ["2", "1+1"]),
 ];
-
-/// A PE whose process is stopped for as long as this lives.
-pub(crate) struct Stopped(Pid);
-
-impl Stopped {
-    /// Collective. PE 0 stops `pe`, which it can since simulated nodes share their process ids.
-    pub(crate) fn by_pe_0(world: &World, pe: usize) -> Option<Self> {
-        let pid = world.fcollect_value(getpid().as_raw_pid())[pe];
-        (world.my_pe() == 0).then(|| {
-            let stopped = Self(Pid::from_raw(pid).unwrap());
-            kill_process(stopped.0, Signal::STOP).unwrap();
-            let threads = || fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-            let stat = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("stat"));
-            while !threads().flat_map(stat).all(|stat| stat.contains(") T ")) {
-                std::thread::yield_now();
-            }
-            stopped
-        })
-    }
-}
-
-impl Drop for Stopped {
-    fn drop(&mut self) {
-        kill_process(self.0, Signal::CONT).unwrap();
-    }
-}
 
 /// Collective. The TCP segments that all nodes send during `work`. They have the network to
 /// themselves.

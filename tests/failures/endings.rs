@@ -3,9 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use std::time::Duration;
 
-use symheap_tests::{Launcher, is_running, kill};
+use symheap_tests::{Launcher, all_end, kill};
 
 use crate::{everywhere, finish, scenario};
 
@@ -147,14 +146,11 @@ fn a_signal_to_the_launcher_leaves_nothing() {
             );
 
             kill(job.id().cast_signed() * if to_group { -1 } else { 1 }, signal);
-            let is_over = (0..6000).any(|_| {
-                std::thread::sleep(Duration::from_millis(10));
-                !pes.iter().copied().any(is_running)
-            });
-            pes.iter().filter(|_| !is_over).for_each(|pe| kill(pe.cast_signed(), libc::SIGKILL));
+            let is_over = all_end(&pes);
             let status = job.wait().unwrap();
             assert!(is_over, "{launcher:?}, signal {signal}");
-            assert!(launcher == Launcher::Mpi || !status.success());
+            // MPICH's launcher can exit with 0 after a signal that it has caught.
+            assert!(!status.success() || launcher == Launcher::Mpi && signal != libc::SIGKILL);
         }
     }
 }

@@ -8,12 +8,12 @@ use std::sync::LazyLock;
 
 use symheap_tests::Launcher;
 
-use crate::installation::{PREFIX, STRICT, job, limited, oshrun, run, scratch, source};
+use crate::installation::{self, PREFIX, STRICT, job, limited, oshrun, run, scratch, source};
 
 static REFUSALS: LazyLock<PathBuf> = LazyLock::new(|| build("refusals", "refusals", &[]));
 
 fn mpicc() -> Command {
-    let mut command = limited("mpicc");
+    let mut command = limited(std::env::var_os("MPICC").unwrap_or("mpicc".into()));
     command.args(STRICT).arg("-I").arg(PREFIX.join("include"));
     command
 }
@@ -32,11 +32,7 @@ fn build(program: &str, name: &str, flags: &[&str]) -> PathBuf {
 
 /// A job on this node, or on the simulated ones of a `layout` such as `2+1`.
 fn on_nodes(layout: &str, program: &Path) -> Command {
-    let simulated = |_| {
-        let mut command = limited(source("../simulate-nodes"));
-        command.args(layout.split(' ')).arg(program);
-        command
-    };
+    let simulated = |_| installation::on_nodes(layout, program);
     let mut command = layout.parse().map_or_else(simulated, |pes| job(Launcher::Mpi, pes, program));
     // Without the kernel's help a long message needs its sender, which `lifecycle.c` relies on.
     command.env("OMPI_MCA_btl_vader_single_copy_mechanism", "none").env("SYMHEAP_HEAP_SIZE", "4G");
