@@ -185,20 +185,6 @@ fn access_sees_every_earlier_put_and_publishes_its_writes(world: &World) -> Resu
 }
 
 #[symheap::test(pes = 2)]
-fn a_scope_completes_its_operations_when_it_unwinds(world: &World) -> Result<()> {
-    let (numbers, mut copy) = (world.alloc_from(&[1, 2, 3])?, [0; 3]);
-    let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        world.scope(|scope| {
-            scope.get_nbi(&mut copy, &numbers, 1 - world.my_pe());
-            std::panic::resume_unwind(Box::new(()))
-        })
-    }));
-    assert!(unwound.is_err());
-    assert_eq!(copy, [1, 2, 3]);
-    Ok(())
-}
-
-#[symheap::test(pes = 2)]
 fn a_peer_pointer_reaches_host_memory(world: &World) -> Result<()> {
     let word = world.alloc_from_with(&[world.my_pe()], AllocOptions::new().heap(HeapKind::Host))?;
     for (seat, pe) in

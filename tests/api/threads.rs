@@ -104,9 +104,9 @@ fn a_lock_outlasts_the_wrap_of_its_tickets(world: &World) -> Result<()> {
     Ok(())
 }
 
-/// Once PE 1 is in the queue, PE 0 cannot get back in ahead of it.
+/// The order of service is checked under loom.
 #[symheap::test(pes = 2)]
-fn a_lock_is_fair(world: &World) -> Result<()> {
+fn a_lock_starves_no_waiter(world: &World) -> Result<()> {
     let (lock, served) = (world.alloc_lock()?, world.alloc::<u32>(1)?);
     let mut held = (world.my_pe() == 0).then(|| lock.lock());
     world.barrier_all();

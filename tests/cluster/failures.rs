@@ -11,12 +11,15 @@ use crate::{Case, Outcome, case};
 
 const SHORT_STALL: &[(&str, &str)] = &[("SYMHEAP_STALL_SECONDS", "0.5")];
 
+/// Tells a job that was killed from one that never started.
+const RUNNING: &str = "the job is running";
+
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(a_pe_panics) on ["2+2"], succeeds: false, says: &["PE 3: out of luck"]),
     case!(Pe(a_pe_exits_with_an_error) on ["2+2"], succeeds: false, says: &["PE 3 exited with status 5"]),
     case!(Pe(a_pe_ends_the_job) on ["2+2"]),
-    case!(Pe(a_pe_is_killed) on ["2+2"], succeeds: false),
-    case!(Pe(a_node_is_lost) on ["2+1"], succeeds: false),
+    case!(Pe(a_pe_is_killed) on ["2+2"], succeeds: false, prints: RUNNING),
+    case!(Pe(a_node_is_lost) on ["2+1"], succeeds: false, prints: RUNNING),
     case!(
         Pe(a_pe_exits_before_a_barrier) on ["1+1", "2+1+1"],
         succeeds: false,
@@ -58,6 +61,9 @@ pub(crate) const CASES: &[Case] = &[
 
 /// The last PE does `deed`, while the others wait for it.
 fn spoil_a_barrier(world: &World, deed: fn()) -> Outcome {
+    if world.my_pe() == 0 {
+        println!("{RUNNING}");
+    }
     world.barrier_all();
     if world.my_pe() == world.n_pes() - 1 {
         deed();
@@ -136,7 +142,7 @@ fn counts_differ(world: &World) -> Outcome {
 }
 
 fn a_stall_is_reported_once(world: &World) -> Outcome {
-    spoil_a_barrier(world, || std::thread::sleep(Duration::from_secs(2)))
+    spoil_a_barrier(world, || std::thread::sleep(Duration::from_secs(3)))
 }
 
 fn a_stopped_pe_is_reported(world: &World) -> Outcome {
@@ -149,7 +155,7 @@ fn a_stopped_pe_is_reported(world: &World) -> Outcome {
         return Ok(());
     };
     std::thread::spawn(|| {
-        std::thread::sleep(Duration::from_secs(2));
+        std::thread::sleep(Duration::from_secs(3));
         drop(stopped);
     });
     assert_eq!(world.atomic_fetch_inc(word.at(0), 1), 0);

@@ -34,6 +34,8 @@ struct Case {
     succeeds: bool,
     /// Parts of symheap's one message, or none if there must be no message.
     says: &'static [&'static str],
+    /// Part of the standard output.
+    prints: &'static str,
 }
 
 /// A [`Case`] that succeeds in silence, unless the fields that follow say otherwise.
@@ -41,7 +43,7 @@ macro_rules! case {
     ($kind:ident($program:ident) on $layouts:expr $(, $field:ident: $value:expr)* $(,)?) => {{
         let name = concat!(module_path!(), "::", stringify!($program));
         let (program, layouts) = (crate::Program::$kind($program), &$layouts);
-        let usual = crate::Case { name, program, layouts, environment: &[], succeeds: true, says: &[] };
+        let usual = crate::Case { name, program, layouts, environment: &[], succeeds: true, says: &[], prints: "" };
         crate::Case { $($field: $value,)* ..usual }
     }};
 }
@@ -68,6 +70,8 @@ impl Case {
             format!("it printed {messages} messages")
         } else if let Some(missing) = self.says.iter().find(|part| !errors.contains(**part)) {
             format!("it did not say {missing:?}")
+        } else if !out.contains(self.prints) {
+            format!("it did not print {:?}", self.prints)
         } else {
             return Ok(());
         };

@@ -1,5 +1,6 @@
 //! One-sided operations keep their meaning between nodes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use symheap::mpi::rsmpi::topology::SimpleCommunicator;
@@ -19,6 +20,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(Pe(signals_never_overtake_their_data) on ["1+1", "--round-robin 2+2"]),
     case!(Pe(small_puts_never_overtake_large_ones) on ["1+1"]),
     case!(Pe(contexts_complete_independently) on ["1+1+1"]),
+    case!(Pe(a_scope_completes_when_it_unwinds) on ["1+1"]),
     case!(Pe(a_dropped_context_completes_at_the_barrier) on ["1+1"]),
     case!(Pe(patterns_larger_than_a_packet) on ["1+1"]),
     case!(Pe(transfers_past_2_gib) on ["1+1"], environment: ROOMY),
@@ -165,6 +167,25 @@ fn small_puts_never_overtake_large_ones(world: &World) -> Outcome {
     });
     second[len - 1] = 7;
     assert!(seen == second);
+    Ok(())
+}
+
+/// On one node a get is complete at once, so only this shows that unwinding waits for it.
+fn a_scope_completes_when_it_unwinds(world: &World) -> Outcome {
+    let (data, mut copy) = (world.alloc_from(&[1, 2, 3])?, [0; 3]);
+    if let Some(stopped) = Stopped::by_pe_0(world, 1) {
+        let unwound = catch_unwind(AssertUnwindSafe(|| {
+            world.scope(|scope| {
+                scope.get_nbi(&mut copy, &data, 1);
+                std::thread::spawn(|| {
+                    std::thread::sleep(Duration::from_millis(100));
+                    drop(stopped);
+                });
+                resume_unwind(Box::new(()))
+            })
+        }));
+        assert_eq!((unwound.is_err(), copy), (true, [1, 2, 3]));
+    }
     Ok(())
 }
 

@@ -66,7 +66,9 @@ fn an_untidy_value_means_what_a_clean_one_does() {
 
 #[test]
 fn every_name_of_the_heap_size_is_read() {
-    for name in ["SYMHEAP_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "ROCSHMEM_HEAP_SIZE"] {
+    for name in
+        ["SYMHEAP_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "ROCSHMEM_HEAP_SIZE", "SMA_SYMMETRIC_SIZE"]
+    {
         let ended = finish(
             scenario(Launcher::Local, 2, "large").env(name, "1M").env("SYMHEAP_HEAP", "host"),
         );

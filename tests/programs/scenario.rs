@@ -116,7 +116,7 @@ fn play(name: &str, world: &World) -> Result<(), Failure> {
 
         ("stall", _) if is_culprit => {
             world.p(flag.at(0), 3, 0);
-            sleep(Duration::from_millis(1500));
+            sleep(Duration::from_secs(3));
             world.p(flag.at(0), 7, 0);
         }
         ("stall", _) if me == 0 => _ = world.wait_until(flag.at(0), Cmp::Eq, 7),
@@ -139,7 +139,10 @@ fn play(name: &str, world: &World) -> Result<(), Failure> {
             assert!(Command::new(std::env::current_exe()?).arg("count").status()?.success())
         }
         ("fork", _) => fork_and_scribble(world, &flag),
-        _ => {}
+        // In these, the PEs that no arm above has taken only come to the barrier.
+        ("error" | "exit-3" | "signal" | "barrier" | "mismatch" | "stall" | "spawn", _) => {}
+        ("exit-before-start" | "fail-after-finish", _) => {}
+        _ => panic!("there is no scenario {name:?}"),
     }
     world.barrier_all();
     Ok(())
