@@ -47,8 +47,7 @@ static void verify(const long *p, size_t bytes) {
     t = now() - t;                                          \
     shmem_barrier_all()
 
-/* Each test does n operations, verifies them and returns the seconds taken
- * (negative: not applicable here). */
+/* Each test does n operations, verifies them and returns the seconds taken. */
 #define TEST(name) static double name(long n, size_t bytes __attribute__((unused)))
 
 TEST(floor_memcpy) {
@@ -80,7 +79,7 @@ TEST(floor_stride2) {
     return t;
 }
 
-/* Cache-line ping-pong over POSIX shared memory; skipped if PE 1 is on another node. */
+/* Cache-line ping-pong over POSIX shared memory. */
 TEST(floor_pingpong) {
     char name[64];
     *word = getpid();
@@ -89,13 +88,9 @@ TEST(floor_pingpong) {
     int fd = me == 0 ? shm_open(name, O_CREAT | O_EXCL | O_RDWR, 0600) : -1;
     if (me == 0) check(fd >= 0 && ftruncate(fd, 4096) == 0);
     shmem_barrier_all();
-    if (me == 1) *word = fd = shm_open(name, O_RDWR, 0);
+    if (me == 1) check((fd = shm_open(name, O_RDWR, 0)) >= 0);
     shmem_barrier_all();
     if (me == 0) shm_unlink(name);
-    if (shmem_long_g(word, 1) < 0) {
-        if (fd >= 0) close(fd);
-        return -1;
-    }
     long *page = NULL;
     if (me < 2) {
         page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

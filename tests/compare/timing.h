@@ -39,13 +39,13 @@ static int by_value(const void *a, const void *b) {
 }
 
 /* Collective. Prints the median of seven batches. `batch` does n operations and gives every PE the
- * first one's seconds, so that all decide alike; or a negative number if it cannot run here. */
+ * first one's seconds, so that all decide alike. */
 static void measure(double (*batch)(const void *, long), const void *test, size_t bytes,
                     enum unit unit) {
     enum { REPEATS = 7 };
     double t[REPEATS], shortest = is_swept() ? 0.002 : 0.005;
     long n = 1;
-    if (batch(test, n) < 0) return; /* it also takes the page faults and makes the connections */
+    batch(test, n); /* it takes the page faults and makes the connections */
     while (batch(test, n) < shortest) n *= 2;
     for (int r = 0; r < REPEATS; r++) t[r] = 1e9 * batch(test, n) / n;
     qsort(t, REPEATS, sizeof *t, by_value);

@@ -1,4 +1,4 @@
-//! Every plain load, store and copy on shared host memory.
+//! The plain loads, stores and copies on a program's shared host memory.
 //!
 //! Peers may write these bytes at any moment. Rust's memory model has no word on memory shared
 //! between processes, nor a bulk copy that tolerates a race, so this module rests on the platform:

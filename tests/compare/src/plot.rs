@@ -36,7 +36,7 @@ pub(crate) fn draw(sweeps: &[(Suite, Rounds)], folder: &Path) -> Result<()> {
         label: "GB/s",
         sizes: 8..=26,
         of: |bytes, ns| bytes / ns,
-        legend: SeriesLabelPosition::UpperRight,
+        legend: SeriesLabelPosition::LowerRight,
     };
     std::fs::create_dir_all(folder)?;
     for (file, quantity, axis) in
