@@ -66,7 +66,7 @@ fn the_page_on_extending_quotes_files_that_are_tested() {
 
 #[test]
 fn every_page_is_listed_and_compiled() {
-    let (readme, doctests) = (read("README.md"), read("tests/lib.rs"));
+    let (readme, doctests) = (read("README.md"), read("tests/src/lib.rs"));
     for page in pages() {
         let name = page.file_name().unwrap().display();
         assert!(readme.contains(&format!("(docs/{name})")), "the README does not list {name}");
