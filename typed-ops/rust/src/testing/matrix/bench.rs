@@ -14,7 +14,6 @@ use crate::{AllocOptions, Ctx, Failure, Handle, HeapKind, Sym, World};
 
 /// Elements on each side of an area. An odd number, so that areas are aligned to their type only.
 const GUARD: usize = 3;
-const GUARD_BYTE: u8 = 0xa5;
 
 /// What all cells share.
 pub(super) struct Workshop<'a> {
@@ -66,6 +65,7 @@ impl<'a> Workshop<'a> {
             private: &self.private[self.private.as_ptr().align_offset(16)..],
             rig: self.rig.as_ref(),
             used: cell::Cell::new(0),
+            areas: cell::Cell::new(0),
             failure: OnceCell::new(),
         };
         cell.check(&bench);
@@ -90,6 +90,7 @@ pub(super) struct Bench<'a> {
     private: &'a [cell::Cell<u8>],
     rig: Option<&'a Rig<'a>>,
     used: cell::Cell<usize>,
+    areas: cell::Cell<usize>,
     failure: OnceCell<String>,
 }
 
@@ -97,6 +98,7 @@ pub(super) struct Bench<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Area<'a> {
     with_guards: Memory<'a>,
+    guard: u8,
     size: usize,
     len: usize,
 }
@@ -152,7 +154,10 @@ impl<'a> Bench<'a> {
     }
 
     pub(super) fn area_of(&self, size: usize, symmetric: bool, elements: &[u128]) -> Area<'a> {
-        let mut bytes = vec![GUARD_BYTE; (elements.len() + 2 * GUARD) * size];
+        // It differs by area and PE, or a copy that ran over would put a guard on its like.
+        let number = self.areas.replace(self.areas.get() + 1);
+        let guard = (0x81 + number % 16 * 7 + self.me % 7) as u8;
+        let mut bytes = vec![guard; (elements.len() + 2 * GUARD) * size];
         for (place, element) in bytes[GUARD * size..].chunks_mut(size).zip(elements) {
             place.copy_from_slice(&element.to_le_bytes()[..size]);
         }
@@ -172,7 +177,7 @@ impl<'a> Bench<'a> {
             self.private[range.clone()].iter().zip(bytes).for_each(|(cell, byte)| cell.set(byte));
             Memory::Private(&self.private[range])
         };
-        Area { with_guards, size, len: elements.len() }
+        Area { with_guards, guard, size, len: elements.len() }
     }
 
     /// The elements of `area`. Its guards are checked too.
@@ -183,7 +188,7 @@ impl<'a> Bench<'a> {
         };
         let (before, rest) = bytes.split_at(GUARD * area.size);
         let (elements, after) = rest.split_at(area.len * area.size);
-        if before.iter().chain(after).any(|&byte| byte != GUARD_BYTE) {
+        if before.iter().chain(after).any(|&byte| byte != area.guard) {
             self.fail(format!("the guards of {what} are now {before:x?} and {after:x?}"));
         }
         let element = |chunk: &[u8]| {
