@@ -149,7 +149,7 @@ fn a_signal_to_the_launcher_leaves_nothing() {
             let is_over = all_end(&pes);
             let status = job.wait().unwrap();
             assert!(is_over, "{launcher:?}, signal {signal}");
-            // MPICH's launcher can exit with 0 after a signal that it has caught.
+            // After a signal that it can catch, `mpirun` chooses its own status.
             assert!(!status.success() || launcher == Launcher::Mpi && signal != libc::SIGKILL);
         }
     }

@@ -42,13 +42,13 @@ impl Ended {
     }
 
     /// Checks that the error output matches `pattern` line for line, where `*` is any text. The
-    /// notices that `mpirun` frames with dashes are left out, and so are its failures to print them.
+    /// notices that `mpirun` frames with dashes are left out, and so is its log, in lines that begin with `[`.
     #[track_caller]
     pub fn said(&self, status: i32, pattern: &str) {
         let mut is_framed = false;
         let is_ours = |line: &&str| {
             is_framed ^= line.starts_with("-----");
-            !is_framed && !line.starts_with("-----") && !line.contains("ORTE_ERROR_LOG")
+            !is_framed && !line.starts_with("-----") && !line.starts_with('[')
         };
         let matches = |line: &str, pattern: &str| {
             let (first, others) = pattern.split_once('*').unwrap_or((pattern, ""));
