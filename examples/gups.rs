@@ -12,26 +12,25 @@ fn main() -> symheap::Result<()> {
     let [words, updates] = arguments::sizes([("words", 1 << 20), ("updates", 1 << 20)]);
     symheap::run(|world| {
         let (me, n) = (world.my_pe(), world.n_pes());
-        let my_updates = || {
-            let mut random = fastrand::Rng::with_seed(me as u64);
+        let updates_of = |pe: usize| {
+            let mut random = fastrand::Rng::with_seed(pe as u64);
             (0..updates).map(move |_| (random.usize(..n), random.usize(..words), random.u64(..)))
         };
-        let table = world.alloc::<u64>(words)?;
+        let mut expected: Vec<_> = (0..words as u64).collect();
+        let table = world.alloc_from(&expected)?;
 
         let began = Instant::now();
-        for (pe, index, bits) in my_updates() {
+        for (pe, index, bits) in updates_of(me) {
             world.atomic_xor(table.at(index), bits, pe);
         }
         world.barrier_all();
         let seconds = began.elapsed().as_secs_f64();
 
-        // Rotated by their places, all updates and all words of the table must cancel out.
-        let mark = |(pe, index, bits): (usize, usize, u64)| {
-            bits.rotate_left(((pe * words + index) % 61) as u32)
-        };
-        let found = table.to_vec().into_iter().enumerate().map(|(index, bits)| (me, index, bits));
-        let balance = my_updates().chain(found).map(mark).fold(0, |a, b| a ^ b);
-        assert_eq!(world.xor_reduce_value(balance), 0, "an update was lost");
+        // The order of exclusive ors does not matter, so each PE can replay those that were for it.
+        for (_, index, bits) in (0..n).flat_map(updates_of).filter(|&(pe, ..)| pe == me) {
+            expected[index] ^= bits;
+        }
+        assert!(table.to_vec() == expected, "an update was lost");
         if me == 0 {
             let (total, rate) = (n * updates, (n * updates) as f64 / seconds / 1e9);
             println!(
