@@ -120,7 +120,7 @@ fn a_signal_to_the_launcher_leaves_no_pe() {
             let pids = [(); 2].map(|()| lines.next().unwrap().unwrap().parse().unwrap());
             kill(job.id().cast_signed(), signal);
             assert!(!job.wait().unwrap().success());
-            assert!(all_end(&pids), "{launcher:?}, {signal}");
+            assert!(all_end(&pids, 10), "{launcher:?}, {signal}");
         }
     }
 }

@@ -146,7 +146,7 @@ fn a_signal_to_the_launcher_leaves_nothing() {
             );
 
             kill(job.id().cast_signed() * if to_group { -1 } else { 1 }, signal);
-            let is_over = all_end(&pes);
+            let is_over = all_end(&pes, 60);
             let status = job.wait().unwrap();
             assert!(is_over, "{launcher:?}, signal {signal}");
             // After a signal that it can catch, `mpirun` chooses its own status.

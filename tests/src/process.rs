@@ -20,10 +20,10 @@ pub fn kill(pid: i32, signal: i32) {
     unsafe { libc::kill(pid, signal) };
 }
 
-/// Whether the processes `pids` all end within a minute. If not, it kills them.
-pub fn all_end(pids: &[u32]) -> bool {
+/// Whether the processes `pids` all end within `seconds`. If not, it kills them.
+pub fn all_end(pids: &[u32], seconds: u32) -> bool {
     let running = || pids.iter().copied().filter(|&pid| is_running(pid));
-    let is_over = (0..6000).any(|_| {
+    let is_over = (0..100 * seconds).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
         running().next().is_none()
     });
