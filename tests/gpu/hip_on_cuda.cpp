@@ -187,11 +187,11 @@ CUresult end_capture(void *handle, CUgraph *graph) {
   return code;
 }
 
-CUresult capture_info(void *handle, CUstreamCaptureStatus *status, cuuint64_t *id) {
+CUresult capture_info(void *handle, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph = nullptr) {
 #if CUDA_VERSION >= 13000
-  return cuStreamGetCaptureInfo(target(handle), status, id, nullptr, nullptr, nullptr, nullptr);
+  return cuStreamGetCaptureInfo(target(handle), status, id, graph, nullptr, nullptr, nullptr);
 #else
-  return cuStreamGetCaptureInfo(target(handle), status, id, nullptr, nullptr, nullptr);
+  return cuStreamGetCaptureInfo(target(handle), status, id, graph, nullptr, nullptr);
 #endif
 }
 
@@ -257,6 +257,12 @@ FORWARD(hipEventDestroy, (CUevent event), cuEventDestroy(event))
 FORWARD(hipStreamBeginCapture, (void *stream, CUstreamCaptureMode mode), begin_capture(stream, mode))
 FORWARD(hipStreamEndCapture, (void *stream, CUgraph *graph), end_capture(stream, graph))
 FORWARD(hipStreamGetCaptureInfo, (void *stream, CUstreamCaptureStatus *status, cuuint64_t *id), capture_info(stream, status, id))
+FORWARD(hipStreamGetCaptureInfo_v2, (void *stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph),
+        capture_info(stream, status, id, graph))
+FORWARD(hipUserObjectCreate, (CUuserObject *object, void *value, CUhostFn destroy, unsigned count, unsigned flags),
+        cuUserObjectCreate(object, value, destroy, count, flags))
+FORWARD(hipGraphRetainUserObject, (CUgraph graph, CUuserObject object, unsigned count, unsigned flags),
+        cuGraphRetainUserObject(graph, object, count, flags))
 FORWARD(hipGraphInstantiateWithFlags, (CUgraphExec *made, CUgraph graph, unsigned long long flags),
         cuGraphInstantiateWithFlags(made, graph, flags))
 FORWARD(hipGraphDestroy, (CUgraph graph), cuGraphDestroy(graph))

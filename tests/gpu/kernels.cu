@@ -77,3 +77,60 @@ extern "C" __global__ void sum_or_max(int *data) {
 }
 
 extern "C" __global__ void least(float *data, size_t len) { min_reduce(data, data, len); }
+
+// Word `i` goes to place `i * 7919 % len` of the next PE, so that no two neighbours are stored together.
+extern "C" __global__ void scatter(uint64_t *table, size_t len, uint64_t *arrived) {
+  for (size_t i = grid_rank(); i < len; i += gridDim.x * blockDim.x) p(table + i * 7919 % len, ~(i + my_pe()), next_pe());
+  __syncthreads();
+  if (threadIdx.x == 0) fence(), signal_add(arrived, 1, next_pe());
+}
+
+// The first threads of each workgroup draw a ticket from each PE, while the others keep the GPU full.
+extern "C" __global__ void draw_everywhere(uint64_t *counter, uint64_t *total) {
+  for (int pe = 0; threadIdx.x < 2 && pe < n_pes(); pe++) atomic_add(total, atomic_fetch_inc(counter, pe), my_pe());
+  __syncthreads();
+}
+
+// Each workgroup waits for the signal, and then counts the bytes that are not as expected.
+extern "C" __global__ void await_bytes(const unsigned char *bytes, const unsigned char *expected, size_t len, uint64_t *words) {
+  if (threadIdx.x == 0) atomic_inc(words + 2, my_pe()), signal_wait_until(words, Cmp::Eq, 1);
+  __syncthreads();
+  for (size_t i = threadIdx.x; i < len; i += blockDim.x)
+    if (bytes[i] != expected[i]) atomic_inc(words + 1, my_pe());
+}
+
+// The data passes through memory that the host cannot reach, and comes back into the heap with no wait.
+extern "C" __global__ void pass_through(int *data, int *back, size_t len) {
+  __shared__ int staged[10000];
+  for (size_t i = threadIdx.x; i < len; i += blockDim.x) staged[i] = my_pe() * 100000 + i;
+  put<Workgroup>(data, staged, len, next_pe());
+  barrier();
+  get<Workgroup>(staged, data, len, next_pe());
+  int own[3];
+  get(own, data + threadIdx.x, 3, next_pe());
+  for (size_t i = threadIdx.x; i < len; i += blockDim.x) staged[i] += own[2] - own[0];
+  barrier();
+  put_nbi<Workgroup>(data, staged, len, next_pe());
+  barrier();
+  get_nbi<Workgroup>(back, data, len, next_pe());
+  if (threadIdx.x == 0) quiet();
+  __syncthreads();
+  for (size_t i = threadIdx.x; i < len; i += blockDim.x) back[i] += 1;
+}
+
+// Each thread puts a run of its own length, and gets it back, for several laps of the queue.
+extern "C" __global__ void echo_runs(unsigned char *area, size_t share, int laps, unsigned *wrong) {
+  unsigned char own[600];
+  for (int lap = 0; lap < laps; lap++) {
+    const size_t len = (grid_rank() * 37 + lap * 101) % share;
+    for (size_t i = 0; i < len; i++) own[i] = i + lap + grid_rank();
+    put(area + grid_rank() * share, own, len, next_pe());
+    quiet();
+    for (size_t i = 0; i < len; i++) own[i] = 0;
+    get(own, area + grid_rank() * share, len, next_pe());
+    for (size_t i = 0; i < len; i++)
+      if (own[i] != (unsigned char)(i + lap + grid_rank())) atomic_inc(wrong, my_pe());
+  }
+}
+
+extern "C" __global__ void store_and_end(long *at, long value) { p(at, value, next_pe()); }

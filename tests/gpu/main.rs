@@ -10,6 +10,7 @@ mod hardware {
     #[cfg(feature = "cuda")]
     mod interop;
     mod kernels;
+    mod nodes;
     mod streams;
     mod words;
 
@@ -36,3 +37,5 @@ mod hardware {
     }
 }
 mod compilers;
+#[cfg(feature = "mpi")]
+mod on_nodes;

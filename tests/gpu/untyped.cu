@@ -1,5 +1,5 @@
 // rocSHMEM's untyped functions in kernels and on streams, and a kernel's mistakes. With no argument
-// it checks the first, on several nodes within each; an argument names a mistake to make.
+// it checks the first; an argument names a mistake to make.
 
 #include <rocshmem/rocshmem.hpp>
 
@@ -19,7 +19,7 @@ __global__ void meet(int *words, int *wrong, rocshmem_team_t reversed)
     int round = 0, me = rocshmem_my_pe(), n = rocshmem_n_pes(), next = (me + 1) % n;
     rocshmem_wg_team_create_ctx(reversed, 0, &ctx);
     MEETS(1, rocshmem_barrier_all());
-    MEETS(1, rocshmem_team_sync(ROCSHMEM_TEAM_SHARED));
+    MEETS(1, rocshmem_team_sync(rocshmem_team_n_pes(ROCSHMEM_TEAM_SHARED) == n ? ROCSHMEM_TEAM_SHARED : reversed));
     MEETS(1, rocshmem_ctx_barrier(ctx, reversed));
     MEETS(warpSize, rocshmem_sync_all_wave());
     MEETS(warpSize, rocshmem_ctx_barrier_wave(ctx, ROCSHMEM_TEAM_WORLD));
@@ -32,7 +32,7 @@ __global__ void meet(int *words, int *wrong, rocshmem_team_t reversed)
     *wrong += rocshmem_ctx_my_pe(ctx) != n - 1 - me || rocshmem_ctx_n_pes(ctx) != n;
     *wrong += rocshmem_team_my_pe(reversed) != n - 1 - me || rocshmem_team_n_pes(ROCSHMEM_TEAM_INVALID) != -1;
     *wrong += rocshmem_team_translate_pe(reversed, 0, ROCSHMEM_TEAM_WORLD) != n - 1;
-    *wrong += *static_cast<int *>(rocshmem_ptr(words + 2, next)) != next;
+    if (void *theirs = rocshmem_ptr(words + 2, next)) *wrong += *static_cast<int *>(theirs) != next;
 }
 
 // Each member of the node tells the next its number in the world.
@@ -70,7 +70,6 @@ __global__ void err(char mistake, int *words, rocshmem_ctx_t of_host, rocshmem_t
     if (mistake == 's') rocshmem_int_put_signal(words, words, 1, reinterpret_cast<uint64_t *>(words), 1, 9, 0);
     if (mistake == 'm') rocshmem_short_p(reinterpret_cast<short *>(reinterpret_cast<char *>(words) + 1), 1, 0);
     if (mistake == 'p') rocshmem_int_p(words, 1, rocshmem_n_pes() - 1 - rocshmem_my_pe());
-    if (mistake == 'b') rocshmem_barrier_all();
 }
 
 int main(int argc, char **argv)
@@ -84,7 +83,6 @@ int main(int argc, char **argv)
         rocshmem_ctx_t ctx;
         rocshmem_ctx_create(0, &ctx);
         rocshmem_team_destroy(reversed);
-        if (argv[1][0] == 'o') rocshmem_int_p_on_stream(words, 1, n - 1 - me, nullptr);
         err<<<1, 1>>>(argv[1][0], words, ctx, reversed);
         return hipDeviceSynchronize() != hipSuccess;
     }
@@ -93,10 +91,6 @@ int main(int argc, char **argv)
     within_node<<<1, 1>>>(words + 3, wrong);
     rocshmem_barrier_on_stream(ROCSHMEM_TEAM_SHARED, nullptr);
     if (hipDeviceSynchronize() != hipSuccess) return 2;
-    if (rocshmem_team_n_pes(ROCSHMEM_TEAM_SHARED) < n) {
-        rocshmem_finalize();
-        return *wrong;
-    }
     double *reals = static_cast<double *>(rocshmem_calloc(3, sizeof(double)));
     wait_on_reals<<<1, 1>>>(reinterpret_cast<float *>(reals + 2), reals, wrong);
     rocshmem_int_p(words + 2, me, me);

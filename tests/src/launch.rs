@@ -56,7 +56,9 @@ pub const LAYOUTS: &[&str] =
 
 /// The command that runs `program` on simulated nodes. `layout` has `simulate-nodes`'s arguments.
 pub fn on_nodes(layout: &str, program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/simulate-nodes"));
+    // A bundle of the GPU's tests runs far from the sources.
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/simulate-nodes");
+    let mut command = Command::new(std::env::var_os("SIMULATE_NODES").unwrap_or(script.into()));
     command.args(Launcher::is_mpich().then_some("--mpich"));
     command.args(layout.split(' ')).arg(program).env("RUST_BACKTRACE", "0").stdin(Stdio::null());
     command

@@ -119,6 +119,21 @@ impl Misuse {
     pub fn new(message: fmt::Arguments) -> Self {
         Self(Box::new(message.to_string()))
     }
+
+    /// A `call` `towards` a PE that the job, or else a team, of that `size` does not have.
+    #[cold]
+    pub(crate) fn no_such_pe(
+        (call, towards): (&str, &str),
+        pe: usize,
+        is_job: bool,
+        size: usize,
+    ) -> Self {
+        let (whole, plural) =
+            (if is_job { "job" } else { "team" }, if size == 1 { "" } else { "s" });
+        // A negative number from C, or a subtraction that wrapped, reads best as negative.
+        let pe = pe.cast_signed();
+        Self::new(format_args!("{call} {towards} PE {pe}, but the {whole} has {size} PE{plural}"))
+    }
 }
 
 impl fmt::Display for Misuse {

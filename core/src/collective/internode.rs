@@ -35,14 +35,14 @@ pub(super) unsafe fn send(task: &Task, world_pe: usize, data: *const u8, len: us
         copy::bytes(message.as_mut_ptr().add(HEADER), data, len);
         message.set_len(HEADER + len);
     }
-    network(task).send(world_pe, task.team.id, message);
+    network(task).send(world_pe, task.team.channel(), message);
 }
 
 /// The next message from `world_pe`, which has `len` bytes.
 pub(super) fn receive(task: &Task, world_pe: usize, len: usize) -> Message {
     let mut message = None;
     task.wait(Awaited::Member(world_pe, &|| false), || {
-        message = network(task).receive(world_pe, task.team.id);
+        message = network(task).receive(world_pe, task.team.channel());
         message.is_some()
     });
     let header = u128::from(task.tag).to_le_bytes();

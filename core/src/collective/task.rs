@@ -130,13 +130,23 @@ impl<'a> Task<'a> {
         name: &'static str,
         signature: Signature,
     ) -> Checked<Self> {
+        Self::reserve_at(team, name, signature, Location::caller())
+    }
+
+    /// [`Self::reserve`] for a call that the program has made at `site`.
+    #[inline(always)]
+    pub(crate) fn reserve_at(
+        team: &'a TeamState,
+        name: &'static str,
+        signature: Signature,
+        site: &'static Location<'static>,
+    ) -> Checked<Self> {
         let job = team.job();
         job.check_running(name)?;
         // Pairs with the release in `drop`.
         if team.busy.swap(true, Acquire) {
             return misuse!("{name} while another thread is in a collective on the same team");
         }
-        let site = Location::caller();
         // SAFETY: this thread has the team to itself.
         unsafe { (*team.history.get()).push((name, site)) };
         job.end_poll();
@@ -184,7 +194,7 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn mismatch_with(&self, world_pe: usize) -> ! {
-        self.job.end_in_mismatch(&|| self.describe(), world_pe)
+        self.job.end_in_mismatch(&|| self.describe(), world_pe, self.team.origin.words())
     }
 
     #[cold]
@@ -195,9 +205,10 @@ impl<'a> Task<'a> {
         let earlier: Vec<_> =
             earlier.map(|(name, site)| format!("{name}{}", self.job.at(site))).collect();
         format!(
-            "{}{}{team}{}\n{}",
+            "{}{}{team}{}{}\n{}",
             self.name,
             self.signature,
+            self.team.origin.words(),
             self.job.at(self.site),
             earlier.join(", ")
         )

@@ -18,6 +18,7 @@ use crate::memory::{
     Placement, SegmentId, host_segment, host_segment_len, share_file, statics_segment,
 };
 use crate::node::{Node, SpinPolicy, Stage, StatusTable};
+use crate::ops::gpu;
 use crate::runtime::{
     Bootstrap, DebugInfo, InstrumentChoice, Instruments, Job, JobClock, Language, LocalNode, Pool,
     rings_size,
@@ -196,6 +197,7 @@ fn join_with(
     announce(&job, size);
     reason.inspect(|reason| job.debug(format_args!("reaches other nodes through {reason}")));
     let [world, node] = TeamState::predefined(&job)?;
+    gpu::prepare_proxy(&world);
     job.bootstrap.started(&job.node, job.network.as_ref());
     Instruments::start(&job)?;
     job.own_threads.store(system::threads().saturating_sub(threads_before), Relaxed);

@@ -46,6 +46,7 @@ pub use pattern::{Dim, Grid, GridError, MAX_DIMS, Pattern, highest};
 pub use placement::Placement;
 
 pub use region::Region;
+pub(crate) use region::describe_overrun;
 pub use segment::SegmentId;
 pub(crate) use segment::{DeviceAccess, Segment};
 pub use statics::share_statics;

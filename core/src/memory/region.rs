@@ -1,5 +1,6 @@
 //! Regions, and their tables of windows, which are all that the fast path reads.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -145,19 +146,29 @@ impl Region {
     /// Says that the `len` bytes at `offset` reach past the part of world PE `pe`.
     #[cold]
     pub(crate) fn describe_overrun(&self, offset: usize, len: usize, pe: usize) -> String {
-        let (end, has) = (offset.saturating_add(len), self.extent(pe).len());
-        let whole = if self.extents.is_none() { self.id().to_string() } else { "block".into() };
-        let is_whole = |bytes: &usize| bytes.is_multiple_of(self.element);
-        let (unit, size) = if [offset, end].iter().all(is_whole) && self.element > 0 {
-            ("elements", self.element)
-        } else {
-            ("bytes", 1)
-        };
-        let has = if size == 1 && self.element != 1 {
-            format!("{has} bytes")
-        } else {
-            (has / size).to_string()
-        };
-        format!("{unit} {}..{} of the {whole}, which has {has}", offset / size, end / size)
+        let whole: &dyn Display = if self.extents.is_none() { &self.id() } else { &"block" };
+        describe_overrun(whole, self.extent(pe).len(), self.element, offset, len)
+    }
+}
+
+/// Says that the `len` bytes at `offset` reach past the `whole`, which `has` so many. It counts in elements
+/// of `size` bytes where it can.
+pub(crate) fn describe_overrun(
+    whole: &dyn Display,
+    has: usize,
+    size: usize,
+    offset: usize,
+    len: usize,
+) -> String {
+    let end = offset.saturating_add(len);
+    if size > 0 && offset.is_multiple_of(size) && end.is_multiple_of(size) {
+        format!(
+            "elements {}..{} of the {whole}, which has {}",
+            offset / size,
+            end / size,
+            has / size
+        )
+    } else {
+        format!("bytes {offset}..{end} of the {whole}, which has {has} bytes")
     }
 }

@@ -94,7 +94,12 @@ impl Collective {
 
     /// Gives the call's signature, its elements' size, and how many of them `dest` and `source` need.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn check(self, team: &TeamState, call: &str, count: usize) -> Checked<(Signature, [usize; 3])> {
+    pub(super) fn check(
+        self,
+        team: &TeamState,
+        call: &str,
+        count: usize,
+    ) -> Checked<(Signature, [usize; 3])> {
         use CollectiveKind::*;
         let (all, mut root) = (count.saturating_mul(team.n_pes()), None);
         let (kind, element, detail, counts) = match self {
@@ -164,9 +169,15 @@ impl CheckedCollective<'_> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     unsafe fn run(self, team: &TeamState, call: &'static str) -> Checked<()> {
-        let Self { collective, signature, operands, lens } = self;
-        let (task, Operands { dest, source, .. }) =
-            (&Task::begin(team, call, signature)?, operands);
+        // SAFETY: the caller vouches for the buffers.
+        unsafe { self.run_as(&Task::begin(team, call, self.signature)?) };
+        Ok(())
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) unsafe fn run_as(self, task: &Task) {
+        let Self { collective, operands: operands @ Operands { dest, source, .. }, lens, .. } =
+            self;
         // SAFETY: the caller vouches for the buffers.
         unsafe {
             match collective {
@@ -180,7 +191,6 @@ impl CheckedCollective<'_> {
                 }
             }
         }
-        Ok(())
     }
 }
 

@@ -25,16 +25,8 @@ impl Context {
         pe: usize,
         stream: Option<&CheckedStream>,
     ) -> Checked<u128> {
-        use Operation::{Atomic, PutSignal, Store, Transfer};
-        let check = OperationCheck { team: self.team(), call, pe, stream };
-        let operation = match operation {
-            Transfer(at, transfer) => Transfer(check.transfer(at, transfer)?, transfer),
-            Store(at, bytes) => Store(check.range("to", at, bytes.len())?, bytes),
-            Atomic(at, atomic, reply) => Atomic(check.word(at, atomic.scalar)?, atomic, reply),
-            PutSignal(at, put, flag, signal) => {
-                PutSignal(check.transfer(at, put)?, put, check.word(flag, signal.scalar)?, signal)
-            }
-        };
+        let operation =
+            OperationCheck { team: self.team(), call, pe, stream }.operation(operation)?;
         // SAFETY: the remote side has been checked, and the caller vouches for the local one.
         unsafe {
             match self.job().instruments() {
@@ -184,6 +176,22 @@ pub(super) struct OperationCheck<'a> {
 }
 
 impl OperationCheck<'_> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn operation<'a>(
+        &self,
+        operation: Operation<'a, Addr>,
+    ) -> Checked<Operation<'a, Place>> {
+        use Operation::{Atomic, PutSignal, Store, Transfer};
+        Ok(match operation {
+            Transfer(at, transfer) => Transfer(self.transfer(at, transfer)?, transfer),
+            Store(at, bytes) => Store(self.range("to", at, bytes.len())?, bytes),
+            Atomic(at, atomic, reply) => Atomic(self.word(at, atomic.scalar)?, atomic, reply),
+            PutSignal(at, put, flag, signal) => {
+                PutSignal(self.transfer(at, put)?, put, self.word(flag, signal.scalar)?, signal)
+            }
+        })
+    }
+
     #[inline]
     fn transfer(&self, at: Addr, Transfer { action, pattern, .. }: Transfer) -> Checked<Place> {
         // Widths are powers of two, and a division would cost more than a small accumulate.
@@ -227,9 +235,6 @@ impl OperationCheck<'_> {
             let overrun = at.region.describe_overrun(at.offset, len, world_pe);
             return misuse!("{call} {towards} {overrun} on PE {pe}");
         };
-        if stream.is_some() && job.placement().local_rank_of(world_pe).is_none() {
-            return misuse!("{call} {towards} PE {pe}, but a stream cannot reach another node");
-        }
         Ok(place)
     }
 }

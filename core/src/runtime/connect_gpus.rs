@@ -43,6 +43,9 @@ impl LocalNode {
         let (peers, node) = (self.gpu_peers.get_or_init(|| peers), Arc::downgrade(self));
         let report = move |message: &str| _ = node.upgrade().map(|node| node.end(1, Some(message)));
         self.expect(peers.start_watchdog(report));
+        if let Some(start) = self.start_gpu_proxy.get() {
+            self.gpu_proxy.get_or_init(|| self.expect(start(peers)));
+        }
         self.expect(peers.record_teams().and_then(|()| peers.publish(None)));
         Ok(peers)
     }

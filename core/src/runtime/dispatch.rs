@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Job;
+use crate::backend::gpu::GpuClient;
 use crate::backend::network::{CompletionGroup, NodeMemory};
 use crate::memory::{Action, Atomic, Completion, Local, Place, Reply, Transfer};
 
@@ -25,6 +26,29 @@ pub enum Operation<'a, At> {
     PutSignal(At, Transfer<'a>, At, Atomic),
 }
 
+impl Operation<'_, Place> {
+    /// Where it begins on its target.
+    #[inline(always)]
+    pub(crate) fn place(&self) -> Place {
+        let (Self::Transfer(place, _)
+        | Self::Store(place, _)
+        | Self::Atomic(place, ..)
+        | Self::PutSignal(place, ..)) = self;
+        *place
+    }
+
+    /// The bytes that it moves or updates, without a signal's.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Transfer(_, transfer) | Self::PutSignal(_, transfer, ..) => {
+                transfer.pattern.bytes()
+            }
+            Self::Store(_, bytes) => bytes.len(),
+            Self::Atomic(_, atomic, _) => atomic.scalar.size(),
+        }
+    }
+}
+
 impl Job {
     /// Carries an operation out as one of `group`. Gives an atomic's old bits, if it returns them.
     ///
@@ -33,15 +57,16 @@ impl Job {
     #[inline(always)]
     pub(crate) unsafe fn dispatch(&self, group: &CompletionGroup, what: Operation<Place>) -> u128 {
         use Operation::{Atomic, PutSignal, Store, Transfer};
-        let (Transfer(place, _) | Store(place, _) | Atomic(place, ..) | PutSignal(place, ..)) =
-            what;
+        let place = what.place();
         let is_remote = |_: &_| self.placement().local_rank_of(place.pe).is_none();
         let (node, network) = (&self.node, self.network.as_deref().filter(is_remote));
         // SAFETY: the caller vouches for the local buffer, and `old` is as wide as any atomic.
         unsafe {
             let transfer = |transfer| match network {
                 Some(network) => network.transfer(group, place, self.secured(transfer), None),
-                None => node.expect(node.transfer(place, self.secured(transfer))),
+                None => {
+                    node.expect(node.transfer(GpuClient::Program, place, self.secured(transfer)))
+                }
             };
             match (what, network) {
                 (Transfer(_, it), _) => transfer(it),
@@ -137,14 +162,17 @@ impl Job {
         }
     }
 
+    /// [`Self::complete`] for all groups, and for kernels.
     #[inline]
     pub(crate) fn complete_all(&self) {
+        self.complete_kernels();
         self.complete(None, None);
     }
 
-    /// [`Self::complete`], after which the operations are visible everywhere.
+    /// [`Self::complete`], also for kernels, after which the operations are visible everywhere.
     #[inline]
     pub(crate) fn quiet(&self, group: Option<&CompletionGroup>, pe: Option<usize>) {
+        self.complete_kernels();
         self.complete(group, pe);
         // Pairs with other PEs' quiets: of two that each put, quiet and get, one sees the other's put.
         fence(SeqCst);

@@ -1,6 +1,7 @@
 //! The job's use of the GPU back end: opening the GPU, finding addresses for it, and waiting for
 //! streams.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -8,6 +9,15 @@ use super::{Awaited, Job, LocalNode, Wait};
 use crate::backend::gpu::{LocalGpu, Peers, PinnedBuffer};
 use crate::base::{Checked, Result, misuse};
 use crate::memory::{Addr, Local};
+
+/// The thread that carries the operations of kernels and streams to other nodes.
+pub(crate) trait GpuProxy: Any + Send + Sync {
+    /// Completes the operations of the kernels that have ended.
+    fn complete(&self, job: &Job);
+    fn stop(&self);
+}
+
+pub(crate) type ProxyStarter = Box<dyn Fn(&Arc<Peers>) -> Result<Arc<dyn GpuProxy>> + Send + Sync>;
 
 impl LocalNode {
     /// This PE's GPU, opened on first use.
@@ -96,8 +106,20 @@ impl Job {
         self.wait(wait, || self.node.expect(ends.are_passed()));
     }
 
-    /// Stops watching the GPU, at the job's end.
+    /// Completes what the kernels that have ended have asked of other nodes.
+    #[inline(always)]
+    pub(crate) fn complete_kernels(&self) {
+        if self.network.is_some()
+            && let Some(proxy) = self.node.gpu_proxy.get()
+        {
+            proxy.complete(self);
+        }
+    }
+
+    /// Stops the proxy and the watch on the GPU, at the job's end.
     pub(crate) fn leave_gpu(&self) {
+        self.complete_kernels();
+        self.node.gpu_proxy.get().inspect(|proxy| proxy.stop());
         if let Some(mistake) = self.node.own_gpu_peers().and_then(Peers::stop_watchdog) {
             self.end(1, Some(&mistake));
         }

@@ -4,6 +4,8 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
+use super::gpu::{GpuProxy, ProxyStarter};
+use crate::backend::gpu::GpuClient::{self, Network, Program};
 use crate::backend::gpu::{LocalGpu, Peers, StreamTracker, TeamTable};
 use crate::backend::network::NodeMemory;
 use crate::base::scalar::{Operator, Scalar};
@@ -19,6 +21,9 @@ pub(crate) struct LocalNode {
     node: Node,
     pub(crate) gpu: OnceLock<Arc<LocalGpu>>,
     pub(crate) gpu_peers: OnceLock<Arc<Peers>>,
+    /// These two are for a job on several nodes. The proxy starts when the GPUs are connected.
+    pub(crate) start_gpu_proxy: OnceLock<ProxyStarter>,
+    pub(crate) gpu_proxy: OnceLock<Arc<dyn GpuProxy>>,
     pub(crate) gpu_teams: Arc<TeamTable>,
     pub(crate) gpu_streams: Arc<StreamTracker>,
 }
@@ -34,51 +39,22 @@ impl Deref for LocalNode {
 
 impl NodeMemory for LocalNode {
     #[inline]
-    unsafe fn transfer(&self, place: Place, transfer: Transfer) -> Result<()> {
-        let remote = self.resolve(place, transfer.pattern.remote_span())?;
-        // SAFETY: `resolve` has checked the remote side, and the caller vouches for the local one.
-        unsafe {
-            match transfer.action {
-                Action::Accumulate { scalar, scale } => {
-                    self.accumulate(place, remote, (scalar, scale), transfer)
-                }
-                Action::Combine(scalar, _) => {
-                    self.resolve_word(place, scalar.size())?;
-                    let is_words = matches!(transfer.pattern, Pattern::Indexed { block, .. } if block == scalar.size());
-                    if !is_words || place.segment != SegmentId::Arena || transfer.local.on_device {
-                        return Err(error!(
-                            Invalid,
-                            "a request for a list of atomics is not for words of the arena"
-                        ));
-                    }
-                    let _guard = self.lock_accumulates(place.pe);
-                    self.apply(remote, transfer)
-                }
-                Action::Put | Action::Get => self.apply(remote, transfer),
-            }
-        }
+    unsafe fn serve_transfer(&self, place: Place, transfer: Transfer) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { self.transfer(Network, place, transfer) }
     }
 
     /// In the arena it excludes accumulates.
     #[inline(always)]
     fn serve_atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
         let _guard = (place.segment == SegmentId::Arena).then(|| self.lock_accumulates(place.pe));
-        self.atomic_with(place, atomic, fetch, || self.lock_accumulates(place.pe))
+        self.atomic_with(Network, place, atomic, fetch, || self.lock_accumulates(place.pe))
     }
 
     #[inline]
-    unsafe fn apply(&self, remote: Local, transfer: Transfer) -> Result<()> {
-        let Transfer { action, pattern, local, .. } = transfer;
-        // SAFETY: the caller vouches for both sides.
-        unsafe {
-            if pattern.bytes() == 0 {
-            } else if remote.on_device || local.on_device {
-                self.open_gpu()?.transfer(remote.ptr, remote.on_device, transfer)?;
-            } else {
-                copy::untorn(action, pattern, remote.ptr, local.ptr);
-            }
-        }
-        Ok(())
+    unsafe fn pack(&self, packet: Local, transfer: Transfer) -> Result<()> {
+        // SAFETY: the contract is the same.
+        unsafe { self.apply(Network, packet, transfer) }
     }
 
     #[inline]
@@ -91,8 +67,63 @@ impl NodeMemory for LocalNode {
 
 impl LocalNode {
     pub(crate) fn new(node: Node) -> Self {
-        let (gpu, gpu_peers, gpu_teams, gpu_streams) = Default::default();
-        Self { node, gpu, gpu_peers, gpu_teams, gpu_streams }
+        let (gpu, gpu_peers, start_gpu_proxy, gpu_proxy, gpu_teams, gpu_streams) =
+            Default::default();
+        Self { node, gpu, gpu_peers, start_gpu_proxy, gpu_proxy, gpu_teams, gpu_streams }
+    }
+
+    /// Carries out a transfer on a PE of this node.
+    ///
+    /// # Safety
+    /// The local side must be valid for every block.
+    #[inline]
+    pub(crate) unsafe fn transfer(
+        &self,
+        client: GpuClient,
+        place: Place,
+        transfer: Transfer,
+    ) -> Result<()> {
+        let remote = self.resolve(place, transfer.pattern.remote_span())?;
+        // SAFETY: `resolve` has checked the remote side, and the caller vouches for the local one.
+        unsafe {
+            match transfer.action {
+                Action::Accumulate { scalar, scale } => {
+                    self.accumulate(client, place, remote, (scalar, scale), transfer)
+                }
+                Action::Combine(scalar, _) => {
+                    self.resolve_word(place, scalar.size())?;
+                    let is_words = matches!(transfer.pattern, Pattern::Indexed { block, .. } if block == scalar.size());
+                    if !is_words || place.segment != SegmentId::Arena || transfer.local.on_device {
+                        return Err(error!(
+                            Invalid,
+                            "a request for a list of atomics is not for words of the arena"
+                        ));
+                    }
+                    let _guard = self.lock_accumulates(place.pe);
+                    self.apply(client, remote, transfer)
+                }
+                Action::Put | Action::Get => self.apply(client, remote, transfer),
+            }
+        }
+    }
+
+    /// Carries out a transfer between two buffers of this process.
+    ///
+    /// # Safety
+    /// Both sides must be valid for every block, until the transfer's completion.
+    #[inline]
+    unsafe fn apply(&self, client: GpuClient, remote: Local, transfer: Transfer) -> Result<()> {
+        let Transfer { action, pattern, local, .. } = transfer;
+        // SAFETY: the caller vouches for both sides.
+        unsafe {
+            if pattern.bytes() == 0 {
+            } else if remote.on_device || local.on_device {
+                self.open_gpu()?.transfer(client, remote.ptr, remote.on_device, transfer)?;
+            } else {
+                copy::untorn(action, pattern, remote.ptr, local.ptr);
+            }
+        }
+        Ok(())
     }
 
     /// Carries out `transfer`, which adds `operand` times its local side to `place`.
@@ -101,6 +132,7 @@ impl LocalNode {
     /// `remote` must be where `place` lies, and both sides valid for every block.
     unsafe fn accumulate(
         &self,
+        client: GpuClient,
         place: Place,
         remote: Local,
         operand: (Scalar, u128),
@@ -120,7 +152,9 @@ impl LocalNode {
                 self.copy(Local::private(&raw mut value), local, len);
                 let value = scalar.combine(Operator::Product, scale, value);
                 let add = Atomic::new(AtomicOp::Combine(Operator::Sum), scalar, value);
-                return self.atomic_with(place.skip(span - len), add, true, || ()).map(drop);
+                return self
+                    .atomic_with(client, place.skip(span - len), add, true, || ())
+                    .map(drop);
             }
             // One element costs little as an atomic, which then excludes every other atomic.
             let is_single = on_host && pattern.bytes() == operand.0.size();
@@ -137,19 +171,20 @@ impl LocalNode {
                     return Ok(());
                 }
             }
-            self.apply(remote, transfer)
+            self.apply(client, remote, transfer)
         }
     }
 
     /// Gives the word's old bits if `fetch`; otherwise it is complete by [`Self::complete_gpu`].
     pub(crate) fn atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
-        self.atomic_with(place, atomic, fetch, || self.lock_accumulates(place.pe))
+        self.atomic_with(Program, place, atomic, fetch, || self.lock_accumulates(place.pe))
     }
 
     /// [`Self::atomic`], which calls `lock` if it needs the target's accumulate lock.
     #[inline(always)]
     fn atomic_with<G>(
         &self,
+        client: GpuClient,
         place: Place,
         atomic: Atomic,
         fetch: bool,
@@ -174,7 +209,7 @@ impl LocalNode {
         let needs_lock = writes && peers.has_many_domains(place.segment);
         let _guard = needs_lock.then(lock);
         // SAFETY: as above.
-        unsafe { peers.host_atomic(place, word.ptr, atomic, fetch) }
+        unsafe { peers.host_atomic(client, place, word.ptr, atomic, fetch) }
     }
 
     /// Copies between any two buffers of this process, and waits for that.
@@ -189,7 +224,7 @@ impl LocalNode {
         // SAFETY: the caller vouches for both.
         unsafe {
             if to.on_device || from.on_device {
-                self.expect(self.apply(to, Transfer::run(Action::Put, from, len)));
+                self.expect(self.apply(Program, to, Transfer::run(Action::Put, from, len)));
                 self.complete_gpu();
             } else {
                 copy::bytes(to.ptr, from.ptr, len);

@@ -23,6 +23,7 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use bootstrap::Bootstrap;
 pub use dispatch::Operation;
+pub(crate) use gpu::GpuProxy;
 pub(crate) use instruments::{ContextInfo, InstrumentChoice, JobClock, WatchedCall, rings_size};
 pub use instruments::{DebugInfo, Instruments, OwnAccess, RegionGuard};
 pub(crate) use local::LocalNode;
@@ -33,6 +34,9 @@ use crate::backend::network::{CompletionGroup, Network};
 use crate::base::{Checked, HeapKind, Settings, misuse, say};
 use crate::memory::{Placement, Region, SegmentId};
 use crate::node::Stage;
+
+/// The place of a call that no host code has made.
+pub(crate) const UNKNOWN_SITE: &Location = Location::caller();
 
 /// The language of the program, as far as start-up and messages depend on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,8 +147,10 @@ impl Job {
     /// ` at file:line`, if that is the program's own source.
     pub(crate) fn at(&self, site: &Location) -> String {
         match self.language {
-            Language::Rust => format!(" at {}:{}", site.file(), site.line()),
-            Language::C => String::new(),
+            Language::Rust if site != UNKNOWN_SITE => {
+                format!(" at {}:{}", site.file(), site.line())
+            }
+            _ => String::new(),
         }
     }
 

@@ -20,16 +20,22 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const LAUNCHERS_DELAY: Duration = Duration::from_secs(5);
 
 impl Job {
-    /// Ends the job because world PE `other` is in another collective than this PE's.
+    /// Ends the job because world PE `other` is in another collective than this PE's. It may have several
+    /// calls under way, and the description of the one in question has the words `marked`.
     #[cold]
-    pub(crate) fn end_in_mismatch(&self, describe: &dyn Fn() -> String, other: usize) -> ! {
+    pub(crate) fn end_in_mismatch(
+        &self,
+        describe: &dyn Fn() -> String,
+        other: usize,
+        marked: &str,
+    ) -> ! {
         let _described = LongWait::begin(self, Wait { awaited: Awaited::Anyone, describe });
         // The other PE cannot get past this collective, so it soon describes its own call.
         let deadline = Instant::now() + Duration::from_millis(500);
         let mut theirs = None;
         while theirs.is_none() && Instant::now() < deadline {
             self.give_way();
-            theirs = self.status_of(other).doing();
+            theirs = self.status_of(other).doing().filter(|doing| doing.contains(marked));
         }
         let mut calls = [
             (self.placement().my_pe(), describe()),

@@ -1,11 +1,73 @@
 //! Makes each team known to the GPU back end, which keeps it as a plain list of members.
+//!
+//! The proxy runs the collectives of streams and kernels on a team that spans nodes. Those may overlap with each
+//! other and with the host's. So each of the three has its own copy of the team, with its own sync areas and its
+//! own channel between nodes.
 
-use super::TeamState;
+use std::sync::Arc;
+
+use super::{SyncArea, TeamState};
 use crate::backend::gpu::{GpuTeam, LocalGpu, TeamSlot};
 use crate::base::{Checked, misuse};
 use crate::runtime::Job;
 
+/// Where a team's collectives are called from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CallOrigin {
+    Host,
+    Stream,
+    Kernel,
+}
+
+impl CallOrigin {
+    /// What follows a call in a message.
+    pub(crate) fn words(self) -> &'static str {
+        ["", " on a stream", " in a kernel"][self as usize]
+    }
+}
+
+/// The bytes of one member's sync areas.
+pub(super) fn sync_areas_len(job: &Job) -> usize {
+    size_of::<SyncArea>() * if LocalGpu::IS_BUILT && job.network.is_some() { 3 } else { 1 }
+}
+
 impl TeamState {
+    /// The team that has `slot`, unless it has been dropped.
+    pub(crate) fn in_gpu_slot(job: &Job, slot: Option<usize>) -> Option<Arc<Self>> {
+        job.node.gpu_teams.get(slot)?.owner.upgrade()?.downcast().ok()
+    }
+
+    /// The copy of a team that spans nodes for the collectives of streams, or of kernels.
+    pub(crate) fn for_proxy(&self, origin: CallOrigin) -> &Self {
+        self.for_proxy[origin as usize - 1].get_or_init(|| {
+            let (busy, barrier_count, history, completion, for_proxy) = Default::default();
+            Box::new(Self {
+                job: self.job.clone(),
+                pes: self.pes.clone(),
+                by_world_pe: self.by_world_pe.clone(),
+                local_members: self
+                    .local_members
+                    .iter()
+                    .map(|member| member.skip(origin as usize))
+                    .collect(),
+                nodes: self.nodes.clone(),
+                origin,
+                busy,
+                barrier_count,
+                history,
+                completion,
+                for_proxy,
+                ..*self
+            })
+        })
+    }
+
+    /// What tells its collectives' messages from those of other teams.
+    #[inline]
+    pub(crate) fn channel(&self) -> u64 {
+        self.id | (self.origin as u64) << 62
+    }
+
     pub(crate) fn gpu_slot(&self) -> &TeamSlot {
         &self.local_members[self.local_rank].sync_area().gpu_slot
     }
@@ -17,12 +79,12 @@ impl TeamState {
     }
 
     /// Every member must have published its slot by now.
-    pub(super) fn register_for_gpus(&self) {
+    pub(super) fn register_for_gpus(self: &Arc<Self>) {
         let (node, Some(slot)) = (&self.job.node, self.gpu_slot().index()) else { return };
         if LocalGpu::IS_BUILT {
             let slots = self.local_members.iter().map(|member| &member.sync_area().gpu_slot);
-            let world_pes = (0..self.size).map(|pe| self.world_pe(pe));
-            let team = GpuTeam::new((slot, self.rank), world_pes, self.local_ranks().zip(slots));
+            let (owner, local) = (Arc::<Self>::downgrade(self), self.local_ranks().zip(slots));
+            let team = GpuTeam::new(owner, [slot, self.rank, self.size], self.pes.clone(), local);
             node.expect(node.gpu_teams.insert(team, node.own_gpu_peers()));
         }
     }

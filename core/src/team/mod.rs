@@ -12,16 +12,17 @@ mod split;
 
 use std::cell::UnsafeCell;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use crate::backend::gpu::TeamSlot;
 use crate::backend::network::CompletionGroup;
-use crate::base::{Checked, Result, misuse};
+use crate::base::{Checked, Misuse, Result};
 use crate::memory::{Place, SegmentId};
 use crate::node::{Mailbox, SlotData};
 use crate::runtime::Job;
+pub(crate) use gpu::CallOrigin;
 use history::CollectiveHistory;
 
 /// Up to this many members of a one-node team each wait for each other. More go through a leader.
@@ -50,6 +51,12 @@ pub(crate) struct LocalMember {
 }
 
 impl LocalMember {
+    /// The same member, with a later one of its sync areas.
+    fn skip(&self, areas: usize) -> Self {
+        let place = self.place.skip(areas * size_of::<SyncArea>());
+        Self { rank: self.rank, place, sync_area: self.sync_area.wrapping_add(areas) }
+    }
+
     #[inline(always)]
     pub(crate) fn sync_area(&self) -> &SyncArea {
         // SAFETY: the team keeps the scratch memory mapped, and the owner keeps its sync area until
@@ -59,6 +66,7 @@ impl LocalMember {
 }
 
 /// How a team lies across several nodes.
+#[derive(Clone)]
 pub(crate) struct NodeLayout {
     /// The world PE of each node's first member.
     pub(crate) leaders: Box<[usize]>,
@@ -92,6 +100,9 @@ pub struct TeamState {
     /// The same goes for this.
     pub(crate) history: UnsafeCell<CollectiveHistory>,
     pub(crate) completion: CompletionGroup,
+    pub(crate) origin: CallOrigin,
+    /// For the collectives of streams and of kernels, from their first use.
+    for_proxy: [OnceLock<Box<Self>>; 2],
 }
 
 // SAFETY: the pointers lead to sync areas, which other processes share too.
@@ -120,7 +131,7 @@ impl TeamState {
 
     fn new_sync_area(job: &Job) -> Result<usize> {
         let sync_area =
-            job.scratch.take_shared(job, size_of::<SyncArea>(), align_of::<SyncArea>())?;
+            job.scratch.take_shared(job, gpu::sync_areas_len(job), align_of::<SyncArea>())?;
         job.node.gpu_teams.reserve(Self::gpu_slot_in(job, sync_area), job.node.own_gpu_peers());
         Ok(sync_area)
     }
@@ -132,7 +143,7 @@ impl TeamState {
 
     fn free_sync_area(job: &Job, sync_area: usize) {
         job.node.gpu_teams.release(Self::gpu_slot_in(job, sync_area), job.node.own_gpu_peers());
-        job.scratch.free(sync_area..sync_area + size_of::<SyncArea>());
+        job.scratch.free(sync_area..sync_area + gpu::sync_areas_len(job));
     }
 
     /// An id for a team whose first member this PE is.
@@ -190,6 +201,8 @@ impl TeamState {
             barrier_count: 0.into(),
             history: UnsafeCell::default(),
             completion: CompletionGroup::default(),
+            origin: CallOrigin::Host,
+            for_proxy: Default::default(),
         });
         // The predefined teams' members have yet to meet.
         if id > 1 {
@@ -269,11 +282,7 @@ impl TeamState {
     #[inline]
     pub fn check_pe(&self, call: &str, towards: &str, pe: usize) -> Checked<usize> {
         if pe >= self.size {
-            let (whole, size) = (if self.id == 0 { "job" } else { "team" }, self.size);
-            let plural = if size == 1 { "" } else { "s" };
-            // A negative number from C, or a subtraction that wrapped, reads best as negative.
-            let pe = pe.cast_signed();
-            return misuse!("{call} {towards} PE {pe}, but the {whole} has {size} PE{plural}");
+            return Err(Misuse::no_such_pe((call, towards), pe, self.id == 0, self.size));
         }
         Ok(self.world_pe(pe))
     }
@@ -281,10 +290,15 @@ impl TeamState {
 
 impl Drop for TeamState {
     fn drop(&mut self) {
+        if self.origin != CallOrigin::Host {
+            return;
+        }
         self.job.node.gpu_teams.release(self.gpu_slot(), self.job.node.own_gpu_peers());
+        let (own, len) = (&self.local_members[self.local_rank], gpu::sync_areas_len(&self.job));
         // Pairs with the acquire in `SyncArea::is_dropped`.
-        self.local_members[self.local_rank].sync_area().dropped.store(true, Release);
-        let sync_area = |Place { pe, offset, .. }| (pe, offset..offset + size_of::<SyncArea>());
+        (0..len / size_of::<SyncArea>())
+            .for_each(|area| own.skip(area).sync_area().dropped.store(true, Release));
+        let sync_area = |Place { pe, offset, .. }| (pe, offset..offset + len);
         let areas = self.local_members.iter().map(|member| sync_area(member.place));
         self.job.scratch.leave(&self.job, areas);
     }

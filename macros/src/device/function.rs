@@ -52,6 +52,8 @@ pub(crate) fn functions(operation: &OperationSpec) -> Vec<DeviceFunction<'_>> {
         if blocking.returns != VOID {
             function.parameters.insert(0, ELEMENT.pointer().named("fetched"));
             function.body = format!("*fetched = {}", blocking.body);
+        } else if blocking.callers == Callers::Group {
+            function.body = transfer_body(operation, &blocking.parameters, false);
         }
         function
     });
@@ -66,49 +68,48 @@ fn blocking(operation: &OperationSpec) -> Option<DeviceFunction<'_>> {
         DeviceFunction { name, callers, returns, parameters, takes_team, body }
     };
     // A function that passes the team, its parameters and then `more` to `callee`.
-    let forward = |callers, returns, parameters: &[CParameter<'static>], callee: &str, more| {
+    let forward = |callers, returns, parameters: &[CParameter<'static>], callee: &str| {
         let team = takes_team.then_some("team").into_iter();
-        let arguments =
-            Vec::from_iter(team.chain(parameters.iter().map(|each| each.name)).chain(more));
+        let arguments = Vec::from_iter(team.chain(parameters.iter().map(|each| each.name)));
         let body = format!("engine::{callee}({})", arguments.join(", "));
         function(callers, returns, parameters.to_vec(), body)
     };
-    let transfer = |parameters: &[_], callee| {
-        forward(Callers::Group, VOID, &[&[DEST, SOURCE, COUNT], parameters].concat(), callee, None)
+    let transfer = |parameters: &[_]| {
+        let parameters = [&[DEST, SOURCE, COUNT], parameters].concat();
+        let body = transfer_body(operation, &parameters, true);
+        function(Callers::Group, VOID, parameters, body)
     };
     let collective =
-        |callee: &str| forward(Callers::Collective, VOID, &[DEST, SOURCE, COUNT], callee, None);
+        |callee: &str| forward(Callers::Collective, VOID, &[DEST, SOURCE, COUNT], callee);
     let reduce = |operator, extent| {
         collective(&format!(
             "reduce<Group, engine::Operator::{operator:?}, engine::Extent::{extent}>"
         ))
     };
     Some(match operation.primitive {
-        Primitive::Put(Layout::Contiguous) => transfer(&[PE], "put<Group>"),
-        Primitive::Get(Layout::Contiguous) => transfer(&[PE], "get<Group>"),
+        Primitive::Put(Layout::Contiguous) | Primitive::Get(Layout::Contiguous) => transfer(&[PE]),
         Primitive::PutSignal => {
             let (flag, signal) = (UINT64.pointer().named("flag"), UINT64.named("signal"));
-            transfer(&[flag, signal, SIGNAL_OPERATOR.named("op"), PE], "put_signal<Group>")
+            transfer(&[flag, signal, SIGNAL_OPERATOR.named("op"), PE])
         }
-        Primitive::Store => forward(Callers::Thread, VOID, &[DEST, VALUE, PE], "store", None),
-        Primitive::Load => forward(Callers::Thread, ELEMENT, &[SOURCE, PE], "load", None),
-        Primitive::Peek => forward(Callers::Group, ELEMENT, &[WORD], "peek<Group>", None),
+        Primitive::Store => forward(Callers::Thread, VOID, &[DEST, VALUE, PE], "store"),
+        Primitive::Load => forward(Callers::Thread, ELEMENT, &[SOURCE, PE], "load"),
+        Primitive::Peek => forward(Callers::Group, ELEMENT, &[WORD], "peek<Group>"),
         Primitive::Atomic(ref atomic) => {
             let (parameters, body) = atomic_call(atomic);
             function(Callers::Thread, if atomic.fetch { ELEMENT } else { VOID }, parameters, body)
         }
         Primitive::Watch { blocks, goal: None, .. } => {
             let (returns, callee) = if blocks { (ELEMENT, "wait") } else { (BOOL, "test") };
-            forward(Callers::Thread, returns, &[WORD, CMP, VALUE], callee, None)
+            forward(Callers::Thread, returns, &[WORD, CMP, VALUE], callee)
         }
         Primitive::Watch { blocks, goal: Some(goal), vector } => {
             let (returns, parameters, body) = wait_set_call(blocks, goal, vector);
             function(Callers::Thread, returns, parameters, body)
         }
         Primitive::Broadcast => {
-            let (parameters, writes_root) =
-                ([DEST, SOURCE, COUNT, INT.named("root")], Some("true"));
-            forward(Callers::Collective, VOID, &parameters, "broadcast<Group>", writes_root)
+            let parameters = [DEST, SOURCE, COUNT, INT.named("root")];
+            forward(Callers::Collective, VOID, &parameters, "broadcast<Group>")
         }
         Primitive::Fcollect => collective("fcollect<Group>"),
         Primitive::Alltoall => collective("alltoall<Group>"),
@@ -118,6 +119,17 @@ fn blocking(operation: &OperationSpec) -> Option<DeviceFunction<'_>> {
         }
         _ => return None,
     })
+}
+
+/// The body of a put or a get. One that `blocks` returns once its local side is the caller's again.
+fn transfer_body(operation: &OperationSpec, parameters: &[CParameter], blocks: bool) -> String {
+    let callee = match operation.primitive {
+        Primitive::Get(_) => "get",
+        Primitive::PutSignal => "put_signal",
+        _ => "put",
+    };
+    let arguments = Vec::from_iter(parameters.iter().map(|each| each.name)).join(", ");
+    format!("engine::{callee}<Group, {blocks}>(team, {arguments})")
 }
 
 /// The parameters and the body of an atomic operation.

@@ -2,8 +2,10 @@
 //!
 //! The argument is the path of the program built from `nvshmem.cu`; without one that column is
 //! empty. The three take turns for several rounds, and each figure is the median of their medians.
+//! With the argument `nodes` it runs [`nodes`] instead.
 
 mod floor;
+mod nodes;
 mod timing;
 
 use std::collections::HashMap;
@@ -275,6 +277,9 @@ fn main() -> symheap::Result<()> {
     if !unsafe { symheap::cudarc::driver::sys::is_culib_present() } {
         println!("skipped: the GPU benchmark needs an NVIDIA GPU");
         return Ok(());
+    }
+    if rival.as_deref() == Some("nodes") {
+        return Builder::new().heap_size(128 << 20).run(nodes::run);
     }
     Builder::new().pes(2).heap(HeapKind::Device).heap_size(2 * GIB).run(|world| {
         let context = CudaContext::new(0)?;

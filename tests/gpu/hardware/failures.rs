@@ -18,14 +18,14 @@ fn store_at(world: &World, index: usize, pe: i32) -> Result<()> {
 
 #[symheap::test(pes = 2)]
 #[ignore = "needs a GPU"]
-#[should_panic(expected = "symheap: PE 0: a kernel addresses PE 7, but there are 2 PEs")]
+#[should_panic(expected = "symheap: PE 0: a kernel's p to PE 7, but the job has 2 PEs")]
 fn a_bad_pe_in_a_kernel(world: &World) -> Result<()> {
     store_at(world, 0, 7)
 }
 
 #[symheap::test(pes = 2)]
 #[ignore = "needs a GPU"]
-#[should_panic(expected = "which is not within the device or pinned heap")]
+#[should_panic(expected = "which is not symmetric: it is not within the device or pinned heap")]
 fn an_address_past_the_heap_in_a_kernel(world: &World) -> Result<()> {
     store_at(world, 1 << 40, 1)
 }
@@ -108,6 +108,23 @@ fn a_dead_pe_ends_those_whose_streams_wait_for_it(world: &World) -> Result<()> {
         0 => stream.barrier(),
         2 => stream.signal_wait_until(never.at(0), Cmp::Lt, 0),
         _ => {}
+    }
+    world.sync_all();
+    if world.my_pe() == 1 {
+        std::process::abort();
+    }
+    stream.synchronize()
+}
+
+#[symheap::test(pes = 2, timeout = 60)]
+#[ignore = "needs a GPU"]
+#[should_panic(expected = "PE 1 ")]
+fn a_dead_pe_ends_those_whose_kernels_wait_for_it(world: &World) -> Result<()> {
+    let (stream, data) = (world.gpu()?.stream()?, on_device(world, &[1]));
+    let sum = kernel(world, "sum_or_max");
+    if world.my_pe() == 0 {
+        // SAFETY: the kernel takes one `int`.
+        unsafe { stream.launch(&sum, Launch::new(1, 32), &[&data])? };
     }
     world.sync_all();
     if world.my_pe() == 1 {

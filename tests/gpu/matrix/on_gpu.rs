@@ -253,7 +253,7 @@ impl<'a> Rig<'a> {
                     self.notes.slice(INDICES..STATUS).cast::<usize>().slice(..answer as usize);
                 indices.to_vec().into_iter().map(|index| index as u128).collect()
             }
-            (Primitive::Watch { .. } | Primitive::Load | Primitive::Peek, _) => vec![answer],
+            (Primitive::Watch { .. } | Primitive::Peek, _) | (Primitive::Load, Form::Blocking) => vec![answer],
             (Primitive::Atomic(atomic), Form::Blocking) if atomic.fetch => vec![answer],
             _ => Vec::new(),
         }
@@ -283,7 +283,7 @@ impl<'a> Rig<'a> {
             "count" if !cell.operation.primitive.is_collective() => {
                 find("words").or(find("source"))
             }
-            "fetched" => find("old"),
+            "fetched" => find("old").or(find("dest")),
             "status" => find("skip"),
             "op" => find("signal"),
             _ => find(name),

@@ -103,6 +103,6 @@ impl LocalSide {
             completion: Completion::Deferred,
         };
         // SAFETY: the caller vouches for both.
-        node.expect(unsafe { node.apply(Local::private(data), transfer) });
+        node.expect(unsafe { node.pack(Local::private(data), transfer) });
     }
 }

@@ -49,6 +49,7 @@ use doorbell::Doorbell;
 pub(crate) use link::MpiLink;
 use link::{Direction, Tag};
 pub(crate) use link::{Link, Provider};
+pub(crate) use operations::PendingQuiet;
 use outbox::Outbox;
 use progress::Progress;
 use worker::Worker;
@@ -102,16 +103,16 @@ pub(crate) trait NodeMemory: Deref<Target = Node> + Send + Sync + 'static {
     ///
     /// # Safety
     /// The local side must be valid for every block.
-    unsafe fn transfer(&self, place: Place, transfer: Transfer) -> Result<()>;
+    unsafe fn serve_transfer(&self, place: Place, transfer: Transfer) -> Result<()>;
 
     /// Carries out another node's atomic, and gives the word's old bits if `fetch`.
     fn serve_atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128>;
 
-    /// Carries out a transfer between two buffers of this process.
+    /// Carries out a transfer between a `packet` and a buffer of this process.
     ///
     /// # Safety
     /// Both sides must be valid for every block, until the transfer's completion.
-    unsafe fn apply(&self, remote: Local, transfer: Transfer) -> Result<()>;
+    unsafe fn pack(&self, packet: Local, transfer: Transfer) -> Result<()>;
 
     /// Completes those of the calls above that went to a GPU.
     fn complete_gpu(&self);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::endpoint::BulkBuffer;
+use super::endpoint::{BulkBuffer, Milestone};
 use super::fragments::{self, LocalSide};
 use super::guard::WorkerGuard;
 use super::link::bytes;
@@ -112,6 +112,9 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         self
     }
 }
+
+/// What a quiet that does not block has yet to see, by world PE.
+pub(crate) struct PendingQuiet(Vec<(usize, Milestone)>);
 
 /// What the layers above call. They assume no order between operations but what these promise.
 impl<M: NodeMemory> Network<M> {
@@ -236,6 +239,19 @@ impl<M: NodeMemory> Network<M> {
     #[inline(never)]
     pub(crate) fn quiet(&self, group: Option<&CompletionGroup>, pe: Option<usize>) {
         self.complete(Some(group.map_or(u64::MAX, CompletionGroup::bit)), pe);
+    }
+
+    /// Begins [`Self::quiet`] for `group`. The caller polls until [`Self::is_complete`].
+    pub(crate) fn begin_quiet(&self, group: &CompletionGroup, pe: Option<usize>) -> PendingQuiet {
+        PendingQuiet(self.worker().request_ack(Some(group.bit()), pe))
+    }
+
+    pub(crate) fn is_complete(&self, quiet: &mut PendingQuiet) -> bool {
+        let mut worker = self.worker();
+        while quiet.0.pop_if(|(pe, end)| worker.origin.endpoint(*pe).has_completed(*end)).is_some()
+        {
+        }
+        quiet.0.is_empty()
     }
 
     /// Sends a collective's message to any other world PE. Those of one sender and channel arrive in

@@ -130,7 +130,7 @@ impl Target {
                     };
                     let transfer = Transfer { pattern, ..Transfer::run(action, local, 0) };
                     // SAFETY: the local side is packed, and has the pattern's bytes.
-                    unsafe { node.transfer(place, transfer)? };
+                    unsafe { node.serve_transfer(place, transfer)? };
                     place.segment
                 }
                 Record::Atomic { place, atomic, fetch } => {

@@ -129,7 +129,7 @@ impl std::ops::Deref for Checks {
 }
 
 impl NodeMemory for Checks {
-    unsafe fn transfer(&self, place: Place, transfer: Transfer) -> Result<()> {
+    unsafe fn serve_transfer(&self, place: Place, transfer: Transfer) -> Result<()> {
         self.resolve(place, transfer.pattern.remote_span()).map(drop)
     }
 
@@ -137,7 +137,7 @@ impl NodeMemory for Checks {
         self.resolve_word(place, atomic.scalar.size()).map(|_| 0)
     }
 
-    unsafe fn apply(&self, _: Local, _: Transfer) -> Result<()> {
+    unsafe fn pack(&self, _: Local, _: Transfer) -> Result<()> {
         unreachable!("a target packs nothing")
     }
 

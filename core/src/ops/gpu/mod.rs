@@ -4,10 +4,12 @@
 //! each call, turns its addresses into the GPU's, and reports what the back end returns.
 
 mod module;
+mod proxy;
 mod stream;
 mod stream_collective;
 
 pub use module::{Function, LoadedModule};
+pub(crate) use proxy::prepare_proxy;
 pub use stream::CheckedStream;
 
 pub use crate::backend::gpu::{

@@ -13,6 +13,8 @@ use crate::runtime::Job;
 pub struct LoadedModule {
     job: Arc<Job>,
     handle: RawHandle,
+    /// Whether it uses the device library.
+    communicates: bool,
 }
 
 /// One kernel of a [`LoadedModule`].
@@ -20,6 +22,8 @@ pub struct LoadedModule {
 pub struct Function {
     job: Arc<Job>,
     handle: RawHandle,
+    /// Whether it uses the device library.
+    communicates: bool,
 }
 
 impl LoadedModule {
@@ -31,7 +35,7 @@ impl LoadedModule {
         headers: &[(&str, &str)],
     ) -> Checked<Result<Self>> {
         let compiled = job.gpu_peers(call)?.compile(text, headers);
-        Ok(compiled.map(|handle| Self { job: job.clone(), handle }))
+        Ok(compiled.map(|(handle, communicates)| Self { job: job.clone(), handle, communicates }))
     }
 
     /// The job.
@@ -50,13 +54,17 @@ impl LoadedModule {
         Ok(CString::new(name).map_err(|cause| missing(&cause)).and_then(|symbol| {
             // SAFETY: the module stays loaded as long as the job has its GPU.
             let found = unsafe { gpu.kernel(self.handle, &symbol) };
-            Ok(Function { job: self.job.clone(), handle: found.map_err(|cause| missing(&cause))? })
+            Ok(Function {
+                job: self.job.clone(),
+                communicates: self.communicates,
+                handle: found.map_err(|cause| missing(&cause))?,
+            })
         }))
     }
 }
 
 impl CheckedStream {
-    /// Launches `function`. `arguments` point to its parameters' values.
+    /// Launches `function`, and completes its operations. `arguments` point to its parameters' values.
     ///
     /// # Safety
     /// They must be what the kernel takes, and the kernel must keep to its memory.
@@ -71,7 +79,11 @@ impl CheckedStream {
             return misuse!("{call} of a kernel of another job");
         }
         // SAFETY: the caller vouches for the kernel and its arguments.
-        Ok(unsafe { self.stream(call)?.launch((function.handle, shape, arguments)) })
+        let launched = unsafe { self.stream(call)?.launch((function.handle, shape, arguments)) };
+        if launched.is_ok() && function.communicates {
+            self.quiet(call)?;
+        }
+        Ok(launched)
     }
 
     /// Enqueues a copy of the job's state into `module`, whose kernels can then use the heaps that

@@ -1,13 +1,14 @@
 //! One-sided operations in the order of a user's stream. None waits on the host.
 //!
-//! An operation is complete, and visible to every GPU of the node, before the stream's next one
-//! begins. So a stream needs no fence, and a quiet has nothing to do.
+//! An operation is complete before the stream's next one begins, so a stream needs no fence. One on
+//! another node goes to the proxy, while the stream waits.
 
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
 use super::GraphExec;
+use super::proxy::{Proxy, StreamOperation, StreamWork};
 use crate::analysis::CallDetail;
 use crate::backend::gpu::{DeviceTransfer, UserStream};
 use crate::base::scalar::Scalar;
@@ -78,7 +79,7 @@ impl CheckedStream {
         }
     }
 
-    /// Waits until the stream is idle.
+    /// Waits until the stream is idle, and its kernels' operations are complete.
     #[track_caller]
     pub fn synchronize(&self, call: &str) -> Checked<Result<()>> {
         let (stream, site) = (self.stream(call)?.get(), std::panic::Location::caller());
@@ -91,7 +92,17 @@ impl CheckedStream {
             idle = stream.is_idle();
             idle != Ok(false)
         });
-        Ok(idle.map(drop))
+        Ok(idle.map(|_| self.job.complete_kernels()))
+    }
+
+    /// Holds the stream until the operations of its earlier kernels are complete.
+    pub fn quiet(&self, call: &str) -> Checked<()> {
+        self.expect(call, self.hand_to_proxy(self.stream(call)?, StreamWork::Quiet))
+    }
+
+    /// It does nothing in a job on one node.
+    pub(super) fn hand_to_proxy(&self, stream: &UserStream, work: StreamWork) -> Result<()> {
+        Proxy::of(&self.job).map_or(Ok(()), |proxy| proxy.streams.enqueue(stream.get(), work))
     }
 
     /// Records what `work` enqueues, and runs none of it.
@@ -118,12 +129,34 @@ impl CheckedStream {
         if len == 0 { Ok(ptr::null_mut()) } else { job.address_on_gpu(call, local()) }
     }
 
+    /// Checks that the GPU could reach both sides of an operation on another node, as it must on this one.
+    fn check_reach(&self, call: &str, what: Operation<Place>) -> Checked<()> {
+        let on_gpu = |local| self.job.address_on_gpu(call, local).map(drop);
+        let own = |place| {
+            self.address(call, Place { pe: self.job.placement().my_pe(), offset: 0, ..place }, 1)
+                .map(drop)
+        };
+        own(what.place())?;
+        match what {
+            Operation::Transfer(_, Transfer { local, .. })
+            | Operation::Atomic(_, _, Reply::Store(local)) => on_gpu(local),
+            Operation::PutSignal(_, put, flag, _) if put.pattern.bytes() == 0 => own(flag),
+            Operation::PutSignal(_, put, flag, _) => on_gpu(put.local).and_then(|()| own(flag)),
+            _ => Ok(()),
+        }
+    }
+
     /// Enqueues a checked operation. A transfer must put or get a run or a grid.
     ///
     /// # Safety
     /// Its local buffer must be valid until the stream has got that far.
     #[inline(never)]
     pub(in crate::ops) unsafe fn enqueue(&self, call: &str, what: Operation<Place>) -> Checked<()> {
+        if self.job.placement().local_rank_of(what.place().pe).is_none() {
+            self.check_reach(call, what)?;
+            let work = StreamWork::OneSided(Arc::new(StreamOperation::new(what)));
+            return self.expect(call, self.hand_to_proxy(&self.inner, work));
+        }
         let (stream, on_gpu) = (self.inner.get(), |local| self.job.address_on_gpu(call, local));
         // SAFETY: the remote side has been checked, and the caller vouches for the local one.
         let enqueued = unsafe {

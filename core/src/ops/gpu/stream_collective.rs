@@ -1,13 +1,16 @@
 //! Collectives in the order of a user's stream, on symmetric buffers. None waits on the host.
 //!
 //! Data moves once all members have arrived and before any leaves, and the first member on each GPU
-//! moves it for all on that GPU. The barrier compares a digest of each member's call.
+//! moves it for all on that GPU. The barrier compares a digest of each member's call. The proxy runs
+//! the collectives of a team that spans nodes.
 
 use std::fmt::Write;
+use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
 
 use super::CheckedStream;
+use super::proxy::{ProxiedCall, StreamWork};
 use crate::analysis::CallDetail;
 use crate::backend::gpu::{DeviceTransfer, Extent, GpuTeam, ReducePlan};
 use crate::base::{Checked, Result, digest, misuse};
@@ -22,6 +25,10 @@ impl CheckedStream {
     /// Holds the stream until every member's stream has got to its barrier.
     #[track_caller]
     pub fn barrier(&self, team: &TeamState, call: &'static str) -> Checked<()> {
+        if !team.is_on_one_node() {
+            return self.by_proxy(team, call, ProxiedCall::barrier(call, 0));
+        }
+        self.quiet(call)?;
         self.between_barriers(team, call, (0, &|| call.into()), None)
     }
 
@@ -41,11 +48,16 @@ impl CheckedStream {
         let (Some(dest), Some(source)) = (operands.dest.addr, operands.source.addr) else {
             return misuse!("{call} with a buffer that is not symmetric");
         };
-        let mut buffers = Vec::with_capacity(team.n_pes());
-        for pe in 0..team.n_pes() {
+        let members =
+            if team.is_on_one_node() { 0..team.n_pes() } else { team.my_pe()..team.my_pe() + 1 };
+        let mut buffers = Vec::with_capacity(members.len());
+        for pe in members {
             let check = OperationCheck { team, call, pe, stream: Some(self) };
             let address = |at, len| self.address(call, check.range("on", at, len)?, len);
             buffers.push([address(dest, lens[0])?, address(source, lens[1])?]);
+        }
+        if !team.is_on_one_node() {
+            return self.by_proxy(team, call, ProxiedCall::new(call, checked));
         }
         let peers = self.job.gpu_peers(call)?;
         let work = || {
@@ -107,24 +119,44 @@ impl CheckedStream {
         identity: (u64, &dyn Fn() -> String),
         work: Option<&dyn Fn() -> Result<()>>,
     ) -> Checked<()> {
-        let (peers, task) = (
-            self.job.gpu_peers(call)?,
-            Task::reserve(team, call, CollectiveKind::Barrier.with(0))?,
-        );
+        let peers = self.job.gpu_peers(call)?;
+        self.on_team(team, call, |team| peers.collective(self.inner.get(), team, identity, work))
+    }
+
+    #[track_caller]
+    fn by_proxy(&self, team: &TeamState, name: &'static str, mut call: ProxiedCall) -> Checked<()> {
+        call.site = Location::caller();
+        self.on_team(team, name, |on_gpu| {
+            let team = TeamState::in_gpu_slot(&self.job, team.gpu_slot().index())
+                .expect("the caller holds the team");
+            let work = StreamWork::Collective(team, Arc::new(call));
+            on_gpu.in_order(self.inner.get(), || self.hand_to_proxy(&self.inner, work))
+        })
+    }
+
+    /// Has `enqueue` add a collective of `team` to the stream.
+    #[track_caller]
+    fn on_team(
+        &self,
+        team: &TeamState,
+        call: &'static str,
+        enqueue: impl FnOnce(&GpuTeam) -> Result<()>,
+    ) -> Checked<()> {
+        let task = Task::reserve(team, call, CollectiveKind::Barrier.with(0))?;
         if !Arc::ptr_eq(team.job(), &self.job) {
             return misuse!("{call} with a team of another job");
         }
-        let found = self.job.node.gpu_teams.get(team.gpu_slot());
+        let found = self.job.node.gpu_teams.get(team.gpu_slot().index());
         let Some(team) = found.filter(|team| team.has_collectives()) else {
             let [pes, teams] = GpuTeam::LIMITS;
             return misuse!(
-                "{call} needs a team of at most {pes} PEs on one node, among each PE's first {teams} live teams"
+                "{call} needs a team among each PE's first {teams} live ones, and of at most {pes} PEs if they share a node"
             );
         };
-        if let Some(call) = self.job.watch(call) {
+        let _watched = self.job.watch(call).inspect(|call| {
             call.begin(CallDetail::default());
             call.begin_stream_phase(Some(task.id()));
-        }
-        self.expect(call, peers.collective(self.inner.get(), &team, identity, work))
+        });
+        self.expect(call, enqueue(&team))
     }
 }

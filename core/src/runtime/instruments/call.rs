@@ -83,6 +83,18 @@ impl<'a> WatchedCall<'a> {
         Some(this)
     }
 
+    #[inline(never)]
+    pub(super) fn in_kernel(
+        job: &'a Job,
+        instruments: &'a Instruments,
+        call: &'static str,
+    ) -> Option<Self> {
+        let mut this = Self::without_site(job, instruments)?;
+        let site = || CallSite { call: call.into(), line: "a kernel".into() };
+        this.site = this.recording().site([call.as_ptr().addr(), 0], site);
+        Some(this)
+    }
+
     #[inline]
     pub(super) fn without_site(job: &'a Job, instruments: &'a Instruments) -> Option<Self> {
         if instruments.has_stopped() || job.node.is_forked() || IS_INSIDE.replace(true) {
@@ -118,15 +130,12 @@ impl<'a> WatchedCall<'a> {
         run: impl FnOnce() -> T,
     ) -> T {
         use Operation::{Atomic, PutSignal, Store, Transfer};
-        let (place, bytes, flag) = match operation {
-            Transfer(place, it) => {
-                (place, it.pattern.bytes(), (it.action != Action::Get).then_some(place))
-            }
-            Store(place, bytes) => (place, bytes.len(), Some(place)),
-            Atomic(place, it, _) => {
-                (place, it.scalar.size(), (it.op != AtomicOp::Fetch).then_some(place))
-            }
-            PutSignal(place, put, flag, _) => (place, put.pattern.bytes(), Some(flag)),
+        let (place, bytes) = (operation.place(), operation.bytes());
+        let flag = match operation {
+            Transfer(_, it) => (it.action != Action::Get).then_some(place),
+            Store(..) => Some(place),
+            Atomic(_, it, _) => (it.op != AtomicOp::Fetch).then_some(place),
+            PutSignal(_, _, flag, _) => Some(flag),
         };
         let (target, flag) = (Some(place.pe as u32), flag.map(Into::into));
         self.begin(CallDetail { bytes, target, flag, collective: None });

@@ -26,7 +26,7 @@ pub use program::{DebugInfo, OwnAccess, RegionGuard};
 pub(crate) use ring::rings_size;
 
 use super::Job;
-use crate::analysis::{Analysis, SyncStep, TraceFile};
+use crate::analysis::{Analysis, CallDetail, SyncStep, TraceFile};
 use crate::base::{AllGatherExt, Result, lock};
 use crate::memory::SegmentId;
 use program::PrivateMemory;
@@ -88,6 +88,17 @@ impl Job {
         let instruments = self.instruments()?;
         std::hint::cold_path();
         WatchedCall::enter(self, instruments, call, Location::caller())
+    }
+
+    /// Starts the time of a kernel's `call`, if the job is timed. The checker is not told, as it cannot
+    /// see how kernels synchronise.
+    #[inline]
+    pub(crate) fn time_kernel_call(
+        &self,
+        call: &'static str,
+        detail: CallDetail,
+    ) -> Option<WatchedCall<'_>> {
+        WatchedCall::in_kernel(self, self.instruments()?, call).inspect(|call| call.begin(detail))
     }
 }
 

@@ -2,17 +2,30 @@
 // includes this file, inside its namespace, when a GPU compiler reads it.
 //
 // Only the receiver knows where a part belongs, and its lists are not symmetric. So the members take
-// steps: in step `s` each one publishes the place for the member `s` ranks below it, all pass a
-// barrier, and each copies its part to the member `s` ranks above it. A member publishes in two of
-// the words that follow its barrier counter. The steps alternate between two such pairs, since a slow
-// member may still be reading the pair of the step before.
+// steps: in step `s` each one publishes the place for the member `s` ranks below it, learns that of the
+// member `s` ranks above it, and puts its part there.
 
 namespace detail {
 
-// The displacement and the count that `member` publishes in `step`.
-SYMHEAP_DEVICE symheap::engine::u64 *published_place(symheap::Team team, int member, int step)
+// A barrier in which each member publishes two words. Gives those of member `other` to the group's first
+// thread. Within a node they lie behind the member's barrier counter. The steps alternate between two
+// such pairs, since a slow member may still be reading the pair of the step before.
+template <class Group>
+SYMHEAP_DEVICE const symheap::engine::u64 *exchange(symheap::Team team, size_t tag, int step, int other, size_t first, size_t second)
 {
-    return team.collective_record().counters[member] + 3 + step % 2 * 2;
+    using namespace symheap::engine;
+    const TeamRecord &record = team.collective_record();
+    if (step > 0 && team.spans_nodes()) {
+        const u64 how = symheap::engine::detail(ProxyCollective::Exchange);
+        request_collective<Group>(record, how, 0, 0, 0, {{tag, u64(other), first, second}});
+        return own_words(record) + EXCHANGED;
+    }
+    const int pair = EXCHANGED + step % 2 * 2;
+    if (Group::rank() == 0) store_relaxed(own_words(record) + pair, first), store_relaxed(own_words(record) + pair + 1, second);
+    if (step == 0) return own_words(record) + pair;
+    // The barrier's release and acquire order these stores before the other member's loads.
+    tagged_barrier<Group>(team, tag);
+    return record.members[other].counter + pair;
 }
 
 template <class Group, class T>
@@ -25,14 +38,7 @@ SYMHEAP_DEVICE void alltoallv(T *dest, const size_t *dest_nelems, const size_t *
 #pragma unroll 1
     for (int step = 0; step < size; step++) {
         const int from = (me + size - step) % size, to = (me + step) % size;
-        u64 *mine = published_place(team, me, step), *theirs = published_place(team, to, step);
-        if (Group::rank() == 0) {
-            store_relaxed(mine, dest_displs[from]);
-            store_relaxed(mine + 1, dest_nelems[from]);
-        }
-        // The barrier's release and acquire order these stores before the loads below. In step 0 a
-        // member copies to itself.
-        if (step > 0) tagged_barrier<Group>(team, tag_of(ALLTOALLV, sizeof(T), 0));
+        const u64 *theirs = exchange<Group>(team, tag_of(ALLTOALLV, sizeof(T), 0), step, to, dest_displs[from], dest_nelems[from]);
         const u64 count = source_nelems[to];
         u64 place = 0;
         if (Group::rank() == 0) {
@@ -41,7 +47,7 @@ SYMHEAP_DEVICE void alltoallv(T *dest, const size_t *dest_nelems, const size_t *
             if (count > room) refuse(Mistake::Alltoallv, count, team.world_pe(to), room);
         }
         place = Group::from_first(place);
-        copy_share<Group>(remote(dest + place, count, team.world_pe(to)), source + source_displs[to], count * sizeof(T));
+        symheap::engine::put<Group, false>(team, dest + place, source + source_displs[to], count, to);
     }
     symheap::barrier<Group>(team);
 }

@@ -15,6 +15,7 @@ namespace detail {
 template <class T, int DIMS> struct Tile {
     using u64 = symheap::engine::u64;
     using i64 = symheap::engine::i64;
+    using Access = symheap::engine::Access;
 
     // The tile's first element in one tensor, and that tensor's strides.
     struct Side {
@@ -53,8 +54,8 @@ template <class T, int DIMS> struct Tile {
         return at + i64(index) * side.strides[0];
     }
 
-    // `side` on a PE of the world. It is refused unless the whole tile lies in a heap.
-    SYMHEAP_DEVICE Side on_pe(Side side, int pe) const
+    // Gives the tile's first element on a PE of the world. It is refused unless the whole tile lies in a heap.
+    SYMHEAP_DEVICE symheap::engine::Target<T> on_pe(const Side &side, int pe, Access access) const
     {
         i64 lowest = 0, highest = 0;
 #pragma unroll
@@ -63,27 +64,40 @@ template <class T, int DIMS> struct Tile {
             (reach < 0 ? lowest : highest) += reach;
         }
         const u64 span = count > 0 ? u64(highest - lowest) + 1 : 0;
-        side.first = symheap::engine::remote(side.first + lowest, span, pe) - lowest;
-        return side;
+        const auto target = symheap::engine::remote(side.first + lowest, span, pe, access);
+        return {target.is_near, target.at - lowest};
     }
 
-    // This thread's share of a copy. Contiguous rows go in wide units if they have work for all threads.
-    template <class Group> SYMHEAP_DEVICE void copy_share(const Side &to, const Side &from) const
+    // This thread's share of a put to a PE of the world, or of a get. Contiguous rows go in wide units if
+    // they have work for all threads.
+    template <class Group, Access ACCESS> SYMHEAP_DEVICE void move(Side to, Side from, int pe) const
     {
+        namespace engine = symheap::engine;
+        Side &remote = ACCESS == Access::Put ? to : from;
+        const auto target = on_pe(remote, pe, ACCESS);
+        if (target.is_near) remote.first = target.at;
         const u64 row = extents[DIMS - 1];
         if (to.strides[DIMS - 1] == 1 && from.strides[DIMS - 1] == 1 && row * sizeof(T) >= 16 * Group::size()) {
-            for (u64 index = 0; index < count; index += row)
-                symheap::engine::copy_share<Group>(element(to, index), element(from, index), row * sizeof(T));
-        } else {
-            for (u64 index = Group::rank(); index < count; index += Group::size())
-                *element(to, index) = *element(from, index);
+            for (u64 index = 0; index < count; index += row) {
+                char *out = reinterpret_cast<char *>(element(to, index)), *in = reinterpret_cast<char *>(element(from, index));
+                if (target.is_near) engine::copy_share<Group>(out, in, row * sizeof(T));
+                else if (ACCESS == Access::Put) engine::request_transfer<Group>(false, true, in, out, row * sizeof(T), pe);
+                else engine::request_transfer<Group>(true, true, out, in, row * sizeof(T), pe);
+            }
+            return;
+        }
+        for (u64 index = Group::rank(); index < count; index += Group::size()) {
+            T *out = element(to, index), *in = element(from, index);
+            if (target.is_near) *out = *in;
+            else if (ACCESS == Access::Put) engine::store(symheap::Team{}, out, *in, pe);
+            else *out = engine::load(symheap::Team{}, in, pe);
         }
     }
 
     template <class Group> SYMHEAP_NOT_INLINED int put(symheap::Team team, int pe) const
     {
         Group::sync();
-        copy_share<Group>(on_pe(dest, team.world_pe(pe)), source);
+        move<Group, Access::Put>(dest, source, team.world_pe(pe, Access::Put));
         Group::sync();
         return status();
     }
@@ -91,7 +105,7 @@ template <class T, int DIMS> struct Tile {
     template <class Group> SYMHEAP_NOT_INLINED int get(symheap::Team team, int pe) const
     {
         Group::sync();
-        copy_share<Group>(dest, on_pe(source, team.world_pe(pe)));
+        move<Group, Access::Get>(dest, source, team.world_pe(pe, Access::Get));
         Group::sync();
         return status();
     }
@@ -111,7 +125,7 @@ template <class T, int DIMS> struct Tile {
             const int member = (team.my_pe() + step) % team.n_pes();
             Side part = dest;
             part.first += member * i64(extents[0]) * dest.strides[0];
-            copy_share<Group>(part, on_pe(source, team.world_pe(member)));
+            move<Group, Access::Get>(part, source, team.world_pe(member));
         }
         symheap::barrier<Group>(team);
         return status();
@@ -120,9 +134,9 @@ template <class T, int DIMS> struct Tile {
     // The root's own destination is not written.
     template <class Group> SYMHEAP_NOT_INLINED int broadcast(symheap::Team team, int root) const
     {
-        const Side from = on_pe(source, team.world_pe(root));
+        on_pe(source, team.world_pe(root, Access::Root), Access::Root);
         begin<Group>(team, TILE_BROADCAST, root);
-        if (team.my_pe() != root) copy_share<Group>(dest, from);
+        if (team.my_pe() != root) move<Group, Access::Get>(dest, source, team.world_pe(root));
         symheap::barrier<Group>(team);
         return status();
     }
@@ -132,14 +146,18 @@ template <class T, int DIMS> struct Tile {
     {
         using namespace symheap::engine;
         // This checks the root and the source, on every member.
-        on_pe(source, team.world_pe(root));
+        on_pe(source, team.world_pe(root), Access::Other);
         begin<Group>(team, TILE_REDUCE + 8 * unsigned(NumberOf<T>::kind) + unsigned(OPERATOR), root);
         for (u64 index = Group::rank(); team.my_pe() == root && index < count; index += Group::size()) {
             const T *own = element(source, index);
-            auto total = bits(*remote(own, 1, team.world_pe(0)));
+            auto of = [&](int member) {
+                const Target<T> target = remote(own, 1, team.world_pe(member), Access::Get);
+                return bits(target.is_near ? *target.at : load(team, own, member));
+            };
+            auto total = of(0);
 #pragma unroll 1
             for (int member = 1; member < team.n_pes(); member++)
-                total = NumberOf<T>::combine(OPERATOR, total, bits(*remote(own, 1, team.world_pe(member))));
+                total = NumberOf<T>::combine(OPERATOR, total, of(member));
             *element(dest, index) = symheap::engine::bit_cast<T>(total);
         }
         symheap::barrier<Group>(team);

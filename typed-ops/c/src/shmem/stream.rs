@@ -132,9 +132,8 @@ pub(crate) fn until<T: CValue>(signal: *const u8, cmp: c_int, value: T, call: &C
     stream.wait(&library.context, call, signal, until).or_fail();
 }
 
-/// A stream completes each operation before it starts the next, so this only checks the stream.
 pub(crate) fn quiet(call: &CallInfo) {
-    call.stream();
+    call.stream().quiet(call).or_fail();
 }
 
 pub(crate) fn barrier(team: TeamHandle, call: &CallInfo) {

@@ -2,7 +2,7 @@
 //!
 //! A [`Stream`] carries operations and kernels in order, and never holds up the host. A kernel
 //! communicates by itself through the device library, `<symheap/device.hpp>`. Both reach the
-//! device and pinned heaps of the PEs on this node.
+//! device and pinned heaps of every PE.
 //!
 //! ```no_run
 //! use symheap::gpu::Launch;

@@ -17,8 +17,8 @@ use crate::{Handle, Result, Sym};
 
 /// A stream of the GPU, and the team whose PEs it addresses. Clones are the same stream.
 ///
-/// Each call enqueues its work and returns at once. The work is complete, and visible to every PE
-/// of the node, before the stream's next begins. Its buffers lie in the device or pinned heap, or in
+/// Each call enqueues its work and returns at once. The work is complete, and visible to every PE,
+/// before the stream's next begins. Its buffers lie in the device or pinned heap, or in
 /// a [`DeviceSlice`](super::DeviceSlice); its two sides must not overlap.
 ///
 /// A stream is not ordered with the calls of other handles: [`quiet`](Handle::quiet) those first,
@@ -82,10 +82,13 @@ impl Stream {
         self.shared.stream.synchronize("synchronize").or_panic(self.context.job())
     }
 
-    /// Completes the stream's earlier operations and kernels before its later ones. Within a node
-    /// its order already does, so this enqueues nothing.
+    /// Completes the operations of the stream's earlier kernels before its later work. Only a kernel that
+    /// was launched without [`launch`](Self::launch), and that calls other nodes, needs this.
     #[doc(alias = "rocshmem_quiet_on_stream")]
-    pub fn quiet(&self) {}
+    #[track_caller]
+    pub fn quiet(&self) {
+        self.shared.stream.quiet("quiet").or_panic(self.context.job());
+    }
 
     /// Collective. Holds the stream until every PE's has got to its barrier. It returns at once.
     #[doc(alias = "rocshmem_barrier_all_on_stream")]

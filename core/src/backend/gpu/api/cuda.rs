@@ -12,8 +12,8 @@ use cudarc::nvrtc::sys as nvrtc;
 
 use super::rtc::Compiler;
 use super::{
-    BackEnd, Capabilities, Driver, IpcHandle, KernelLaunch, LaunchShape, MemOp, PointerInfo,
-    RawHandle, SourceCode, failure, output,
+    BackEnd, Capabilities, Driver, GraphOwned, IpcHandle, KernelLaunch, LaunchShape, MemOp,
+    PointerInfo, RawHandle, SourceCode, failure, output, user_object,
 };
 use crate::base::Result;
 use crate::base::scalar::Cmp;
@@ -338,6 +338,10 @@ impl Driver for Cuda {
     unsafe fn begin_capture(&self, stream: RawHandle) -> Result<()> {
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         unsafe { call!(self, cuStreamBeginCapture_v2(stream.0.cast(), mode)) }
+    }
+
+    unsafe fn keep_with_capture(&self, stream: RawHandle, value: GraphOwned) -> Result<()> {
+        self.within(|| unsafe { user_object::keep_with_capture(sys::culib(), "cu", stream, value) })
     }
 
     unsafe fn end_capture(&self, stream: RawHandle) -> Result<RawHandle> {

@@ -16,8 +16,8 @@ use libloading::Library;
 
 use super::rtc::Compiler;
 use super::{
-    BackEnd, Capabilities, Driver, IpcHandle, KernelLaunch, LaunchShape, PointerInfo, RawHandle,
-    SourceCode, failure, output,
+    BackEnd, Capabilities, Driver, GraphOwned, IpcHandle, KernelLaunch, LaunchShape, PointerInfo,
+    RawHandle, SourceCode, failure, output, user_object,
 };
 use crate::base::Result;
 
@@ -325,6 +325,12 @@ impl Driver for Hip {
     unsafe fn begin_capture(&self, stream: RawHandle) -> Result<()> {
         let mode = sys::hipStreamCaptureMode::hipStreamCaptureModeRelaxed;
         unsafe { call!(self, hipStreamBeginCapture(stream.0.cast(), mode)) }
+    }
+
+    /// The runtime that this is linked to may be older than these calls, so they are looked up.
+    unsafe fn keep_with_capture(&self, stream: RawHandle, value: GraphOwned) -> Result<()> {
+        let runtime = libloading::os::unix::Library::this().into();
+        self.within(|| unsafe { user_object::keep_with_capture(&runtime, "hip", stream, value) })
     }
 
     unsafe fn end_capture(&self, stream: RawHandle) -> Result<RawHandle> {

@@ -28,6 +28,8 @@ mod cuda;
 mod hip;
 #[cfg(any(feature = "cuda", feature = "hip"))]
 mod rtc;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+mod user_object;
 
 use std::ffi::{CStr, CString, c_void};
 
@@ -92,6 +94,9 @@ fn output<T>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
 
 /// What another process of the node needs to map an allocation of device memory.
 pub(crate) type IpcHandle = [u8; 64];
+
+/// A value that a graph keeps. A thread of the driver drops it, and must not call the driver then.
+pub(super) type GraphOwned = Box<dyn Send>;
 
 /// A stream, event, graph, module or kernel of the driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -236,6 +241,8 @@ pub(super) trait Driver: Send + Sync {
     /// The number of the capture that the stream is in, if it is in one.
     unsafe fn capture_id(&self, stream: RawHandle) -> Result<Option<u64>>;
     unsafe fn begin_capture(&self, stream: RawHandle) -> Result<()>;
+    /// Has the graph that `stream` is being captured into, and every copy of it, keep `value`.
+    unsafe fn keep_with_capture(&self, stream: RawHandle, value: GraphOwned) -> Result<()>;
     /// Gives an executable graph.
     unsafe fn end_capture(&self, stream: RawHandle) -> Result<RawHandle>;
     unsafe fn launch_graph(&self, stream: RawHandle, graph: RawHandle) -> Result<()>;

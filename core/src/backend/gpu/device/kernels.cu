@@ -1,7 +1,6 @@
 // The built-in kernels, behind the operations of the host and of streams. kernels.rs appends one
 // instantiation for each kind and width. layout.rs describes the arguments, and has their twins.
-#include <symheap/device/atomic.hpp>
-#include <symheap/device/reduce.hpp>
+#include <symheap/device/inbox.hpp>
 
 using namespace symheap;
 using namespace symheap::engine;
@@ -9,85 +8,13 @@ using namespace symheap::engine;
 SYMHEAP_DEVICE u64 grid_rank() { return u64(blockIdx.x) * blockDim.x + threadIdx.x; }
 SYMHEAP_DEVICE u64 grid_size() { return u64(gridDim.x) * blockDim.x; }
 
-struct Stride {
-  u64 count;
-  i64 to, from;
-};
-
-struct BlockOffsets {
-  i64 to, from;
-};
-
-// Units `begin` to `end` of a transfer, counted block by block. The blocks lie along `strides`, or
-// else at `offsets`, where those with one destination are neighbours.
-struct TransferArgs {
-  char *to;
-  const char *from;
-  const BlockOffsets *offsets;
-  u64 begin, end, block, rank, aligned;
-  u64 scale[2];
-  Stride strides[MAX_DIMS];
-};
-
-template <int UNIT, class Visit> SYMHEAP_DEVICE void each_unit(const TransferArgs &args, Visit visit) {
-  for (u64 unit = args.begin + grid_rank(); unit < args.end; unit += grid_size()) {
-    u64 block = args.block == 1 ? unit : unit < args.block ? 0 : unit / args.block;
-    u64 within = (unit - block * args.block) * UNIT;
-    char *to = args.to + within;
-    const char *from = args.from + within;
-    if (args.offsets) {
-      // One thread takes all the blocks with one destination, so that they apply in order.
-      i64 target = args.offsets[block].to;
-      if (block > 0 && args.offsets[block - 1].to == target) continue;
-      do visit(to + target, from + args.offsets[block].from);
-      while (++block * args.block < args.end && args.offsets[block].to == target);
-      continue;
-    }
-#pragma unroll 1
-    for (u32 dim = 0; dim < args.rank; dim++) {
-      u64 outer = dim + 1 == args.rank ? 0 : block / args.strides[dim].count;
-      i64 step = i64(block - outer * args.strides[dim].count);
-      to += step * args.strides[dim].to;
-      from += step * args.strides[dim].from;
-      block = outer;
-    }
-    visit(to, from);
-  }
-}
-
-template <int UNIT> SYMHEAP_DEVICE void copy_units(const TransferArgs &args) {
-  each_unit<UNIT>(args, [](char *to, const char *from) { write(to, read<Word<UNIT>>(from, true), true); });
-}
-
 template <class N> SYMHEAP_DEVICE void accumulate(const TransferArgs &args) {
   using Bits = typename N::Bits;
   Bits scale = bit_cast<Bits>(u128{args.scale[0], args.scale[1]});
   bool aligned = args.aligned;
-  each_unit<N::width>(args, [=](char *to, const char *from) {
+  each_unit<N::width>(args, grid_rank(), grid_size(), [=](char *to, const char *from) {
     write(to, N::sum(read<Bits>(to, aligned), N::product(scale, read<Bits>(from, aligned))), aligned);
   });
-}
-
-enum class Primitive : int { Fetch, Set, Swap, CompareSwap, Combine };
-
-// An atomic operation. Its last four members are a Kind, a width, a Primitive and an Operator.
-struct AtomicRequest {
-  void *word;
-  u64 value, compare;
-  u16 kind, width, primitive, op;
-};
-
-// Gives the old bits, or 0 for a Set.
-template <class N> SYMHEAP_DEVICE typename N::Bits apply(const AtomicRequest &request) {
-  using Bits = typename N::Bits;
-  Bits *word = static_cast<Bits *>(request.word), value = Bits(request.value);
-  switch (Primitive(request.primitive)) {
-    case Primitive::Fetch: return load_acquire(word);
-    case Primitive::Set: store_relaxed(word, value); return 0;
-    case Primitive::Swap: return swap_word(word, value);
-    case Primitive::CompareSwap: return compare_swap_word(word, Bits(request.compare), value);
-    default: return combine_word<N, true>(word, Operator(request.op), value);
-  }
 }
 
 struct AtomicArgs {
@@ -132,15 +59,13 @@ struct WordOpsArgs {
   WordOp ops[32];
 };
 
-static_assert(sizeof(Stride) == 24 && sizeof(BlockOffsets) == 16 && sizeof(TransferArgs) == 464 &&
-                  sizeof(AtomicRequest) == 32 && sizeof(AtomicArgs) == 56 && sizeof(ReduceArgs) == 1064 &&
-                  sizeof(WordOp) == 24 && sizeof(WordOpsArgs) == 776,
+static_assert(sizeof(AtomicArgs) == 56 && sizeof(ReduceArgs) == 2088 && sizeof(WordOp) == 24 && sizeof(WordOpsArgs) == 776,
               "layout.rs has other sizes");
 
 template <int WIDTH> SYMHEAP_DEVICE void write_or_wait(const WordOp &op) {
   Word<WIDTH> *word = static_cast<Word<WIDTH> *>(op.word), value = Word<WIDTH>(op.value);
   if (op.cmp >= 0) {
-    await_word<Number<Kind::Unsigned, WIDTH>>(word, Cmp(op.cmp), value);
+    await_word<Number<Kind::Unsigned, WIDTH>>(word, Cmp(op.cmp), value, [] { pause(); });
   } else {
     // Releases the stream's earlier work to whoever waits for this word.
     fence_acq_rel();
@@ -152,8 +77,26 @@ extern "C" __global__ void word_ops(WordOpsArgs args) {
   for (u64 i = 0; i < args.count; i++) args.ops[i].width == 4 ? write_or_wait<4>(args.ops[i]) : write_or_wait<8>(args.ops[i]);
 }
 
+struct InboxArgs {
+  Inbox *inbox;
+  InboxLock *lock;
+};
+
+// Serves the inbox until that has been empty for a while, and in any case ends within about 2 ms. The
+// packets of a long transfer follow each other more slowly than atomics do.
+extern "C" __global__ void serve_inbox(InboxArgs args) {
+  constexpr u64 AFTER_AN_ATOMIC = 1 << 16, AFTER_A_COPY = 1 << 19, LIFETIME = 1 << 22;
+  const u64 began = clock64();
+  for (u64 idle_until = AFTER_AN_ATOMIC, age = 0; age < idle_until && age < LIFETIME;) {
+    const Served served = serve<Workgroup>(*args.inbox, *args.lock);
+    age = Workgroup::from_first(clock64() - began);
+    if (served != Served::Nothing) idle_until = age + (served == Served::Copy ? AFTER_A_COPY : AFTER_AN_ATOMIC);
+  }
+  if (threadIdx.x == 0) store_relaxed(&args.inbox->has_kernel, 0);
+}
+
 #define COPY(unit) \
-  extern "C" __global__ void copy_##unit(TransferArgs args) { copy_units<unit>(args); }
+  extern "C" __global__ void copy_##unit(TransferArgs args) { copy_blocks<unit>(args, grid_rank(), grid_size()); }
 
 #define ATOMIC(kind, width) \
   extern "C" __global__ void atomic_##kind##_##width(AtomicArgs args) { update<Number<Kind::kind, width>>(args); }

@@ -13,7 +13,7 @@ use crate::backend::gpu::RawHandle;
 use crate::backend::gpu::api::SourceCode;
 use crate::base::Result;
 use crate::base::scalar::{Kind, Scalar};
-use crate::memory::{Atomic, AtomicOp, MAX_DIMS};
+use crate::memory::{Atomic, AtomicOp};
 
 macro_rules! headers {
     ($($name:ident)*) => {
@@ -26,7 +26,7 @@ macro_rules! headers {
 
 /// The name and text of each hand-written header of the device library.
 pub const HEADERS: &[(&str, &str)] =
-    headers![platform number atomic reduce group state claim one_sided collective];
+    headers![platform number atomic reduce work group inbox state claim proxy one_sided collective];
 
 const WIDTHS: [u8; 5] = [1, 2, 4, 8, 16];
 
@@ -40,6 +40,7 @@ pub(crate) enum Builtin {
     Reduce(Scalar),
     WordOps,
     Polling,
+    Inbox,
 }
 
 /// Every kind and width that has arithmetic.
@@ -62,7 +63,7 @@ impl Builtin {
             scalars().flat_map(|scalar| [Self::Accumulate(scalar), Self::Reduce(scalar)]);
         let atomics = atomic_scalars().map(Self::Atomic);
         let copies = WIDTHS.map(Self::Copy).into_iter();
-        copies.chain(arithmetic).chain(atomics).chain([Self::WordOps, Self::Polling])
+        copies.chain(arithmetic).chain(atomics).chain([Self::WordOps, Self::Polling, Self::Inbox])
     }
 
     /// Its name, and the line that instantiates it.
@@ -70,6 +71,7 @@ impl Builtin {
         let (family, arguments) = match self {
             Self::WordOps => return ("word_ops".into(), String::new()),
             Self::Polling => return ("poll_host".into(), String::new()),
+            Self::Inbox => return ("serve_inbox".into(), String::new()),
             Self::Copy(unit) => ("copy", unit.to_string()),
             Self::Accumulate(Scalar { kind, width }) => ("accumulate", format!("{kind:?},{width}")),
             Self::Atomic(Scalar { kind, width }) => ("atomic", format!("{kind:?},{width}")),
@@ -82,10 +84,7 @@ impl Builtin {
 
 /// Calls `work` with the module's source.
 pub(crate) fn with_source<T>(work: impl FnOnce(&SourceCode) -> T) -> T {
-    let mut text = format!("#define MAX_DIMS {MAX_DIMS}\n");
-    text += "#define EACH_ATOMIC(X)";
-    atomic_scalars().for_each(|Scalar { kind, width }| _ = write!(text, " X({kind:?},{width})"));
-    text += concat!("\n", include_str!("kernels.cu"), include_str!("polling.cu"));
+    let mut text = concat!(include_str!("kernels.cu"), include_str!("polling.cu")).to_owned();
     Builtin::all().for_each(|kernel| _ = writeln!(text, "{}", kernel.definition().1));
     work(&SourceCode { name: "kernels.cu", text: &text, headers: HEADERS })
 }
@@ -98,7 +97,7 @@ impl BuiltinKernels {
             Builtin::Accumulate(scalar) => Builtin::Accumulate(bits(scalar)),
             Builtin::Atomic(scalar) => Builtin::Atomic(bits(scalar)),
             Builtin::Reduce(scalar) => Builtin::Reduce(bits(scalar)),
-            Builtin::Copy(_) | Builtin::WordOps | Builtin::Polling => kernel,
+            Builtin::Copy(_) | Builtin::WordOps | Builtin::Polling | Builtin::Inbox => kernel,
         };
         *self.0.get(&kernel).unwrap_or_else(|| panic!("a GPU has no operation {kernel:?}"))
     }

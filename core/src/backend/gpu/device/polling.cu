@@ -21,13 +21,6 @@ constexpr u32 IDLE_POLLS = 32, ALL_POLLS = 256;
 // would find it. These pauses take half a microsecond, in which the host can write that request.
 constexpr u32 PAUSES = 8;
 
-SYMHEAP_DEVICE u64 apply_any(const AtomicRequest &request) {
-#define APPLY(KIND, WIDTH) \
-  if (Kind(request.kind) == Kind::KIND && request.width == WIDTH) return apply<Number<Kind::KIND, WIDTH>>(request);
-  EACH_ATOMIC(APPLY)
-  trap();
-}
-
 // Thread `i` reads word `i` of the request, so that a poll is one transaction on the bus.
 extern "C" __global__ void poll_host(PollingArgs args) {
   __shared__ u32 halves[sizeof(AtomicRequest) / sizeof(u32)];

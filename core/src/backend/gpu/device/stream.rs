@@ -65,6 +65,48 @@ impl<'a> DeviceTransfer<'a> {
         Self { action, pattern, to, from, within_host: false }
     }
 
+    /// The kernel for the bytes `range`, with its threads and arguments, unless the driver's copy does
+    /// for them. `offsets` is as for [`StreamRef::transfer`]. A copy's unit has at most `widest` bytes.
+    pub(crate) fn kernel(
+        &self,
+        range: Range<usize>,
+        offsets: *const BlockOffsets,
+        widest: usize,
+    ) -> Option<(Builtin, usize, TransferArgs)> {
+        let (to, from, block) = (self.to.ptr, self.from.ptr, self.pattern.block());
+        let range = if offsets.is_null() { range } else { 0..range.len() };
+        let (dims, rank) = self.dims();
+        let strides = dims[..rank].iter().fold(0, |bits, dim| bits | dim.to | dim.from);
+        let bits =
+            to.addr() | from.addr() | block | strides.cast_unsigned() | range.start | range.end;
+        let aligned = 1 << (bits | 16).trailing_zeros();
+        // Within device memory, the driver's copy may tear a word.
+        let is_word = range.len() == aligned && (2..=8).contains(&aligned);
+        let is_run = matches!(self.pattern, Pattern::Run(_));
+        let (kernel, unit, scale) = match self.action {
+            Action::Combine(..) => unreachable!("a list of atomics is for host memory"),
+            Action::Accumulate { scalar, scale } => {
+                (Builtin::Accumulate(scalar), scalar.size(), scale)
+            }
+            _ if is_run && !is_word && !self.within_host => return None,
+            _ => (Builtin::Copy(widest.min(aligned) as u8), widest.min(aligned), 0),
+        };
+        let args = TransferArgs {
+            to,
+            from,
+            offsets,
+            begin: range.start / unit,
+            end: range.end / unit,
+            block: block / unit,
+            rank,
+            aligned: usize::from(aligned >= unit),
+            scale: bytemuck::cast(scale),
+            strides: dims,
+        };
+        // One thread takes the blocks in order, as the host does.
+        Some((kernel, if may_collide(block, &dims[..rank]) { 1 } else { range.len() / unit }, args))
+    }
+
     fn dims(&self) -> ([Stride; MAX_DIMS], usize) {
         let mut dims = [Stride::default(); MAX_DIMS];
         let Pattern::Grid(grid) = self.pattern else { return (dims, 0) };
@@ -213,52 +255,18 @@ impl<'a> StreamRef<'a> {
         range: Range<usize>,
         offsets: *const BlockOffsets,
     ) -> Result<()> {
-        let (to, from, block) = (transfer.to.ptr, transfer.from.ptr, transfer.pattern.block());
-        let copies = matches!(transfer.action, Action::Put | Action::Get);
-        let range = if offsets.is_null() { range } else { 0..range.len() };
-        let (dims, rank) = transfer.dims();
-        let strides = dims[..rank].iter().fold(0, |bits, dim| bits | dim.to | dim.from);
-        let bits =
-            to.addr() | from.addr() | block | strides.cast_unsigned() | range.start | range.end;
-        let widest = 1 << (bits | 16).trailing_zeros();
-
-        // Within device memory, the driver's copy may tear a word.
-        let is_word = range.len() == widest && (2..=8).contains(&widest);
-        let is_run = matches!(transfer.pattern, Pattern::Run(_));
-        if copies && is_run && !is_word && !transfer.within_host {
-            let at = range.start;
-            let (to, from, len) = (to.wrapping_add(at), from.wrapping_add(at), range.len());
-            // SAFETY: the caller vouches for both ends, and only staged bytes are packed.
-            return unsafe {
-                if transfer.from.spacing == Spacing::Packed && self.device.is_shared.load(Relaxed) {
-                    self.device.driver.upload(self.raw, to, from, len)
-                } else {
-                    self.copy(to, from, len)
-                }
-            };
-        }
-        let (kernel, unit, scale) = match transfer.action {
-            Action::Combine(..) => unreachable!("a list of atomics is for host memory"),
-            Action::Accumulate { scalar, scale } => {
-                (Builtin::Accumulate(scalar), scalar.size(), scale)
+        // SAFETY: the caller vouches for both ends, and only staged bytes are packed.
+        unsafe {
+            if let Some((kernel, threads, args)) = transfer.kernel(range.clone(), offsets, 16) {
+                return self.launch(kernel, threads, &args);
             }
-            Action::Put | Action::Get => (Builtin::Copy(widest as u8), widest, 0),
-        };
-        let args = TransferArgs {
-            to,
-            from,
-            offsets,
-            begin: range.start / unit,
-            end: range.end / unit,
-            block: block / unit,
-            rank,
-            aligned: usize::from(widest >= unit),
-            scale: bytemuck::cast(scale),
-            strides: dims,
-        };
-        // One thread takes the blocks in order, as the host does.
-        let threads = if may_collide(block, &dims[..rank]) { 1 } else { range.len() / unit };
-        // SAFETY: the caller vouches for both ends.
-        unsafe { self.launch(kernel, threads, &args) }
+            let [to, from] =
+                [transfer.to, transfer.from].map(|end| end.ptr.wrapping_add(range.start));
+            if transfer.from.spacing == Spacing::Packed && self.device.is_shared.load(Relaxed) {
+                self.device.driver.upload(self.raw, to, from, range.len())
+            } else {
+                self.copy(to, from, range.len())
+            }
+        }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! They go through one stream of the engine's own, the [`queue`], so they take effect in the
 //! order of issue. [`transfer`] stages host memory that the GPU cannot reach. A run of single words
-//! goes to the [polling kernel](polling), which spares each a call to the driver.
+//! goes to the [polling kernel](polling), which spares each a call to the driver. What other
+//! nodes ask for goes to the [`inbox`] where it would take a kernel.
 
+mod inbox;
 mod launch_policy;
 mod polling;
 mod queue;
@@ -17,12 +19,23 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex};
 
+use inbox::InboxWriter;
 use queue::HostQueue;
 
 use super::api::{self, IpcHandle, failure};
+use super::device::layout::InboxArgs;
 use super::device::{Device, LARGE_PAGE, PinnedMemory, StreamRef, refused};
 use crate::base::{Result, lock};
 use crate::memory::{Action, Atomic, DeviceAccess, Local, Mapping, Transfer};
+
+/// On whose behalf the host uses its GPU.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum GpuClient {
+    #[default]
+    Program,
+    /// A running kernel may be waiting for the work, so it must not need room on the GPU.
+    Network,
+}
 
 /// This PE's GPU. Calls may come from any thread.
 pub(crate) struct LocalGpu {
@@ -77,8 +90,13 @@ impl LocalGpu {
         self.device.pins.on_gpu(ptr)
     }
 
-    fn with_queue<T>(&self, work: impl FnOnce(&mut HostQueue) -> Result<T>) -> Result<T> {
+    fn with_queue<T>(
+        &self,
+        client: GpuClient,
+        work: impl FnOnce(&mut HostQueue) -> Result<T>,
+    ) -> Result<T> {
         let mut queue = lock(&self.queue);
+        queue.client = client;
         let result = work(&mut queue);
         // Pairs with the load in `quiet`, which then sees all that the GPU has written.
         self.outstanding.store(!queue.is_drained(), Release);
@@ -87,7 +105,9 @@ impl LocalGpu {
 
     /// Lets `work` enqueue on the engine's stream, and waits for that.
     pub(crate) fn complete(&self, work: impl FnOnce(StreamRef) -> Result<()>) -> Result<()> {
-        self.with_queue(|queue| work(queue.enqueue()).and_then(|()| queue.drain()))
+        self.with_queue(GpuClient::Program, |queue| {
+            work(queue.enqueue()).and_then(|()| queue.drain())
+        })
     }
 
     /// Carries out a transfer of which one side at least is device memory. Aligned runs of up to
@@ -97,12 +117,13 @@ impl LocalGpu {
     /// Both sides must be valid for every block, until the transfer's completion.
     pub(crate) unsafe fn transfer(
         &self,
+        client: GpuClient,
         remote: *mut u8,
         remote_on_device: bool,
         transfer: Transfer,
     ) -> Result<()> {
         // SAFETY: the caller vouches for both sides.
-        self.with_queue(|queue| unsafe {
+        self.with_queue(client, |queue| unsafe {
             transfer::carry_out(queue, remote, remote_on_device, transfer)
         })
     }
@@ -112,10 +133,16 @@ impl LocalGpu {
     ///
     /// # Safety
     /// `word` must be valid for, and aligned to, the atomic's width.
-    pub(super) unsafe fn atomic(&self, word: *mut u8, atomic: Atomic, fetch: bool) -> Result<u128> {
+    pub(super) unsafe fn atomic(
+        &self,
+        client: GpuClient,
+        word: *mut u8,
+        atomic: Atomic,
+        fetch: bool,
+    ) -> Result<u128> {
         let pinned = self.find_pinned(word);
         // SAFETY: the caller vouches for the word.
-        self.with_queue(|queue| unsafe {
+        self.with_queue(client, |queue| unsafe {
             queue.atomic(pinned.unwrap_or(word), atomic, fetch, pinned.is_some())
         })
     }
@@ -124,7 +151,17 @@ impl LocalGpu {
     #[inline]
     pub(crate) fn quiet(&self) -> Result<()> {
         // Pairs with the store in `with_queue`.
-        if self.outstanding.load(Acquire) { self.with_queue(HostQueue::drain) } else { Ok(()) }
+        if self.outstanding.load(Acquire) {
+            self.with_queue(GpuClient::Program, HostQueue::drain)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes the inbox, and gives its address and its lock's on the GPU.
+    pub(super) fn open_inbox(&self) -> Result<InboxArgs> {
+        let inbox = InboxWriter::new(&self.device)?;
+        Ok(lock(&self.queue).inbox.get_or_insert(inbox).on_gpu())
     }
 
     /// Registers `mapping` with the GPU until the result is dropped.
@@ -163,7 +200,14 @@ impl LocalGpu {
 impl DeviceAccess for LocalGpu {
     unsafe fn copy(&self, action: Action, at: *mut u8, host: *mut u8, len: usize) -> Result<()> {
         // SAFETY: the caller vouches for both sides.
-        unsafe { self.transfer(at, true, Transfer::run(action, Local::private(host), len))? };
+        unsafe {
+            self.transfer(
+                GpuClient::Program,
+                at,
+                true,
+                Transfer::run(action, Local::private(host), len),
+            )?
+        };
         self.quiet()
     }
 

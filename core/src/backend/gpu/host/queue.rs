@@ -6,15 +6,19 @@
 //! number always comes. While it has no work, a single word may go to the [`PollingKernel`].
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
+use super::GpuClient;
+use super::inbox::{self, InboxWriter};
 use super::polling::PollingKernel;
+use crate::backend::gpu::DeviceTransfer;
 use crate::backend::gpu::api::MemOp;
 use crate::backend::gpu::device::kernels::Builtin;
-use crate::backend::gpu::device::layout::{AtomicArgs, AtomicRequest};
+use crate::backend::gpu::device::layout::{AtomicArgs, AtomicRequest, BlockOffsets};
 use crate::backend::gpu::device::{Device, EngineStream, Event, PinnedMemory, StreamRef, as_write};
 use crate::base::Result;
 use crate::memory::{Atomic, AtomicOp};
@@ -57,6 +61,10 @@ pub(super) struct HostQueue {
     pub(super) stream: EngineStream,
     pinned: PinnedMemory,
     pub(super) polling: Option<PollingKernel>,
+    /// In a job on several nodes.
+    pub(super) inbox: Option<InboxWriter>,
+    /// Whose call this is.
+    pub(super) client: GpuClient,
     rings: [Ring; 2],
     /// The sequence numbers that are events, oldest first.
     events: VecDeque<(u64, Event)>,
@@ -71,8 +79,19 @@ impl HostQueue {
         let pinned = PinnedMemory::create(device, "symheap-staging", RINGS + 2 * CHUNKS * CHUNK)?;
         let polling = device.can.spare_queue.then(|| PollingKernel::new(device)).transpose()?;
         let stream = EngineStream::new(device)?;
-        let (rings, events, issued, completed, unmarked) = Default::default();
-        Ok(Self { stream, pinned, polling, rings, events, issued, completed, unmarked })
+        let (inbox, client, rings, events, issued, completed, unmarked) = Default::default();
+        Ok(Self {
+            stream,
+            pinned,
+            polling,
+            inbox,
+            client,
+            rings,
+            events,
+            issued,
+            completed,
+            unmarked,
+        })
     }
 
     /// The stream, for more work.
@@ -142,6 +161,36 @@ impl HostQueue {
         Ok(Staged { on_host: self.pinned.on_host(offset), on_gpu: self.pinned.on_gpu(offset) })
     }
 
+    fn has_inbox(&self) -> bool {
+        self.client == GpuClient::Network && self.inbox.is_some()
+    }
+
+    /// The inbox, once the stream's work is complete.
+    fn inbox(&mut self) -> Result<&mut InboxWriter> {
+        self.drain()?;
+        Ok(self.inbox.as_mut().expect("the caller has asked"))
+    }
+
+    /// See [`StreamRef::transfer`].
+    pub(super) unsafe fn transfer(
+        &mut self,
+        plan: DeviceTransfer,
+        range: Range<usize>,
+        offsets: *const BlockOffsets,
+    ) -> Result<()> {
+        let kernel =
+            self.has_inbox().then(|| plan.kernel(range.clone(), offsets, inbox::WIDEST_UNIT));
+        // SAFETY: the caller vouches for the ends.
+        unsafe {
+            match kernel.flatten() {
+                Some((Builtin::Copy(unit), threads, args)) => {
+                    self.inbox()?.copy(unit, threads == 1, args)
+                }
+                _ => self.enqueue().transfer(plan, range, offsets),
+            }
+        }
+    }
+
     /// Applies an atomic. With `fetch` it waits, and gives the old bits. `by_kernel` is as for
     /// [`StreamRef::atomic`]. Otherwise a read or a set needs no kernel, so it gets through to a
     /// grid that fills the GPU.
@@ -173,6 +222,10 @@ impl HostQueue {
                     let staged = self.stage(Purpose::Data, width)?;
                     staged.on_host.copy_from(atomic.value.to_le_bytes().as_ptr(), width);
                     self.enqueue().copy(word, staged.on_gpu, width)?
+                }
+                _ if self.has_inbox() => {
+                    let old = self.inbox()?.atomic(AtomicRequest::new(word, atomic))?;
+                    return Ok(if fetch { old.into() } else { 0 });
                 }
                 _ => self.numbered(|stream, MemOp { word: completed, value: sequence, .. }| {
                     let request = AtomicRequest::new(word, atomic);

@@ -7,7 +7,7 @@ use proptest::prelude::{Rng, RngExt};
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::polling::PollingKernel;
-use super::{DeviceMemory, LocalGpu};
+use super::{DeviceMemory, GpuClient, LocalGpu};
 use crate::backend::gpu::api::{self, MemOp, SourceCode};
 use crate::backend::gpu::device::kernels::{atomic_scalars, scalars, with_source};
 use crate::backend::gpu::device::{EngineStream, layout};
@@ -33,7 +33,7 @@ fn kernels_compile_without_a_gpu() {
             };
             let (text, checks) = (source.text, layout::assertions());
             let text = format!(
-                "{text}#include <symheap/device/state.hpp>\n#define OFFSET(T, field) {offset}\n{checks}"
+                "{text}#include <symheap/device/proxy.hpp>\n#define OFFSET(T, field) {offset}\n{checks}"
             );
             compile(&SourceCode { text: &text, ..*source }, architecture)
         };
@@ -77,7 +77,9 @@ impl Buffers {
         // SAFETY: no test passes more than `LEN` bytes.
         unsafe {
             match memory {
-                Memory::Device => self.gpu.transfer(at.ptr, true, transfer).unwrap(),
+                Memory::Device => {
+                    self.gpu.transfer(GpuClient::Program, at.ptr, true, transfer).unwrap()
+                }
                 _ => copy::transfer(action, transfer.pattern, at.ptr, transfer.local.ptr),
             }
         }
@@ -139,7 +141,12 @@ fn compare(
         let completion = if rng.random() { Completion::Blocking } else { Completion::Deferred };
         let transfer = Transfer { action, pattern, local, completion };
         // SAFETY: the buffers cover the pattern's spans.
-        unsafe { ends[0].gpu.transfer(remote.ptr, remote.on_device, transfer).unwrap() };
+        unsafe {
+            ends[0]
+                .gpu
+                .transfer(GpuClient::Program, remote.ptr, remote.on_device, transfer)
+                .unwrap()
+        };
         if completion == Completion::Deferred {
             ends[0].gpu.quiet().unwrap();
         }
@@ -235,7 +242,9 @@ fn gpu_copies_overlapping_runs_like_the_host() {
         let (base, len) = (buffers.local(Memory::Device), 2_900_000);
         let transfer = Transfer::run(Action::Put, base.skip(from), len);
         // SAFETY: both runs lie in the buffer.
-        unsafe { buffers.gpu.transfer(base.skip(to).ptr, true, transfer).unwrap() };
+        unsafe {
+            buffers.gpu.transfer(GpuClient::Program, base.skip(to).ptr, true, transfer).unwrap()
+        };
         expected.copy_within(from..from + len, to);
         assert!(buffers.read(Memory::Device, expected.len()) == expected);
     }
@@ -270,7 +279,7 @@ fn gpu_applies_atomics_like_the_host_from_any_thread() {
             atomic.apply(expected.as_mut_ptr().add(at));
             let word = buffers.device.base().add(at);
             if rng.random() {
-                buffers.gpu.atomic(word, atomic, fetch).unwrap()
+                buffers.gpu.atomic(GpuClient::Program, word, atomic, fetch).unwrap()
             } else {
                 buffers.gpu.quiet().unwrap();
                 u128::from(polling.insist(word, atomic)) * u128::from(fetch)
@@ -322,7 +331,10 @@ fn gpu_lets_no_polling_kernel_overtake_a_put() {
     let swap = |buffers: &Buffers, value| {
         let atomic = Atomic::new(AtomicOp::Swap, scalar, value);
         // SAFETY: the word is the buffer's last.
-        unsafe { gpu.atomic(buffers.device.base().add(LEN - 8), atomic, true).unwrap() }
+        unsafe {
+            gpu.atomic(GpuClient::Program, buffers.device.base().add(LEN - 8), atomic, true)
+                .unwrap()
+        }
     };
     let put = Transfer::run(Action::Put, from.local(Memory::Device), LEN);
     for round in 1..=200 {
@@ -336,7 +348,7 @@ fn gpu_lets_no_polling_kernel_overtake_a_put() {
         }
         let put = Transfer { completion: Completion::Deferred, ..put };
         // SAFETY: both buffers have `LEN` bytes.
-        unsafe { gpu.transfer(to.device.base(), true, put).unwrap() };
+        unsafe { gpu.transfer(GpuClient::Program, to.device.base(), true, put).unwrap() };
         assert_eq!(swap(&to, 0), round);
     }
 }

@@ -119,7 +119,7 @@ unsafe fn enqueue(queue: &mut HostQueue, plan: DeviceTransfer, range: Range<usiz
         }
     }
     // SAFETY: the caller vouches for the ends.
-    unsafe { queue.enqueue().transfer(plan, range, offsets) }
+    unsafe { queue.transfer(plan, range, offsets) }
 }
 
 /// Calls `visit` with each stretch of the host's `end` that lies within one chunk, and with that

@@ -18,12 +18,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
 
 use super::Peers;
+use crate::backend::gpu::GpuClient;
 use crate::backend::gpu::device::StreamRef;
 use crate::base::{Error, ErrorKind, Result};
 use crate::memory::{Atomic, AtomicGate, AtomicOp, Place, SegmentId, word_group};
 
 /// The heaps, as the shared structures number them.
-pub(super) const HEAPS: [SegmentId; 2] = [SegmentId::Device, SegmentId::Pinned];
+pub(crate) const HEAPS: [SegmentId; 2] = [SegmentId::Device, SegmentId::Pinned];
 const PINNED: usize = 1;
 
 /// The bits of a claim's kind.
@@ -53,6 +54,7 @@ impl Peers {
     /// `word` must be valid for, and aligned to, the atomic's width.
     pub(crate) unsafe fn host_atomic(
         &self,
+        client: GpuClient,
         place: Place,
         word: *mut u8,
         atomic: Atomic,
@@ -66,7 +68,7 @@ impl Peers {
         // The processor's next load of pinned memory, or the lock's next holder, must find it done.
         let waits = fetch || is_pinned || self.has_many_domains(place.segment);
         // SAFETY: the caller vouches for the word.
-        unsafe { self.gpu.atomic(word, atomic, waits) }
+        unsafe { self.gpu.atomic(client, word, atomic, waits) }
     }
 
     /// Enqueues an atomic on `word`, which is the GPU's address for `place`. Its old bits go to

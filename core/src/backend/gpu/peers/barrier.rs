@@ -62,34 +62,16 @@ impl Peers {
         // SAFETY: the words are mapped as long as the job has streams.
         let enqueue = |ops: &[MemOp]| unsafe { stream.mem_ops(ops) };
 
-        let (mut order, capture) = (lock(&team.order), stream.capture_id()?);
         team.has_used_streams.store(true, Relaxed);
-        match (capture, &*order) {
-            (None, StreamOrder { direct: Some(last), .. }) => last.hold(stream)?,
-            (Some(id), StreamOrder { captured: Some((last_id, last_stream, last)), .. })
-                if id == *last_id && stream.raw != *last_stream =>
-            {
-                last.hold(stream)?
-            }
-            _ => {}
-        }
         let workers = || self.workers(team.members.iter().map(|member| member.local_rank));
-        match work {
+        team.in_order(stream, || match work {
             // On one GPU the leader does all the work, so it can do that within the barrier.
             Some(work) if workers().iter().all(|&worker| worker == 0) => {
-                enqueue(&arrive).and_then(|()| work()).and_then(|()| enqueue(&release))?
+                enqueue(&arrive).and_then(|()| work()).and_then(|()| enqueue(&release))
             }
-            Some(work) => {
-                enqueue(&barrier).and_then(|()| work()).and_then(|()| enqueue(&barrier))?
-            }
-            None => enqueue(&barrier)?,
-        }
-        match (capture, &order.direct) {
-            (None, Some(last)) => last.record(stream)?,
-            (None, None) => order.direct = Some(Event::after(stream)?),
-            (Some(id), _) => order.captured = Some((id, stream.raw, Event::after(stream)?)),
-        }
-        Ok(())
+            Some(work) => enqueue(&barrier).and_then(|()| work()).and_then(|()| enqueue(&barrier)),
+            None => enqueue(&barrier),
+        })
     }
 
     /// The GPU's address for a member's word.
@@ -152,6 +134,31 @@ impl Peers {
 }
 
 impl GpuTeam {
+    /// Has what `enqueue` adds to `stream` follow the team's earlier collectives, and precede its later ones.
+    pub(crate) fn in_order(
+        &self,
+        stream: StreamRef,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (mut order, capture) = (lock(&self.order), stream.capture_id()?);
+        match (capture, &*order) {
+            (None, StreamOrder { direct: Some(last), .. }) => last.hold(stream)?,
+            (Some(id), StreamOrder { captured: Some((last_id, last_stream, last)), .. })
+                if id == *last_id && stream.raw != *last_stream =>
+            {
+                last.hold(stream)?
+            }
+            _ => {}
+        }
+        enqueue()?;
+        match (capture, &order.direct) {
+            (None, Some(last)) => last.record(stream)?,
+            (None, None) => order.direct = Some(Event::after(stream)?),
+            (Some(id), _) => order.captured = Some((id, stream.raw, Event::after(stream)?)),
+        }
+        Ok(())
+    }
+
     /// Whether the streams have passed the team's last collective.
     pub(super) fn is_idle(&self) -> bool {
         lock(&self.order).direct.as_ref().is_none_or(|last| last.is_complete() == Ok(true))

@@ -7,6 +7,7 @@
 
 mod atomics;
 mod barrier;
+mod mistakes;
 mod reduce;
 mod state;
 mod teams;
@@ -14,9 +15,10 @@ mod watchdog;
 
 use std::ffi::CString;
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex, Once};
 
+pub(super) use atomics::HEAPS;
 pub(crate) use reduce::{Extent, ReducePlan};
 pub use state::{FindState, add_kernels, remove_kernels};
 pub(crate) use teams::{GpuTeam, TeamSlot, TeamTable};
@@ -25,7 +27,7 @@ use super::device::PinnedMemory;
 use super::device::layout::{ControlBlock, DeviceTable, MAX_DOMAINS, MAX_TEAMS};
 use super::host::{DeviceMemory, LocalGpu};
 use crate::base::Result;
-use crate::memory::{DeviceAccess, SharedFile, WORD_GROUPS};
+use crate::memory::{Action, DeviceAccess, SharedFile, WORD_GROUPS};
 
 /// The PEs of this node and their GPUs. A PE's local rank is its index here.
 pub(crate) struct NodeTopology {
@@ -48,7 +50,7 @@ impl NodeTopology {
         gpus.dedup();
         let gpu_of: Box<[_]> =
             pes.iter().map(|(_, id)| gpus.partition_point(|other| other < id)).collect();
-        assert!(gpus.len() < MAX_DOMAINS, "a node has fewer GPUs");
+        assert!(gpus.len() < MAX_DOMAINS, "a node has at most {} GPUs", MAX_DOMAINS - 1);
         let domain = |is_native: bool| if is_native { 0 } else { gpu_of[me] as u8 + 1 };
         let ask = |id: &CString| domain(*id == pes[me].1 || gpu.device.driver.has_atomics_on(id));
         let on_gpus = Vec::from_iter(gpus.iter().map(ask));
@@ -92,6 +94,7 @@ pub(crate) struct Peers {
     lacks_atomics: [bool; 2],
     blocks: PinnedMemory,
     barrier_words: Option<DeviceMemory>,
+    /// The [`DeviceTable`], and the teams' lists.
     table: DeviceMemory,
     teams: Arc<TeamTable>,
     published: Mutex<state::Published>,
@@ -114,6 +117,7 @@ impl Peers {
         // error again.
         _ = gpu.load_kernels();
         let control = Arc::new(control.map(rustix::param::page_size())?);
+        let lists_len = node.teams_with_lists() * node.list_len();
         let (published, watchdog) = Default::default();
         Ok(Self {
             gpu: gpu.clone(),
@@ -121,7 +125,7 @@ impl Peers {
             lacks_atomics,
             blocks: PinnedMemory::new(&gpu.device, control)?,
             barrier_words,
-            table: zeroed(gpu, size_of::<DeviceTable>())?,
+            table: zeroed(gpu, size_of::<DeviceTable>() + lists_len)?,
             teams,
             published,
             gates_closed: (0..WORD_GROUPS).map(|_| Once::new()).collect(),
@@ -138,6 +142,25 @@ impl Peers {
     /// The GPU's address for a part of some control block.
     fn on_gpu<T>(&self, part: &T) -> *mut u8 {
         self.blocks.on_gpu(std::ptr::from_ref(part).addr() - self.blocks.on_host(0).addr())
+    }
+
+    /// The slots that kernels have taken in the proxy's queue so far.
+    pub(super) fn tickets(&self) -> Result<u64> {
+        let (at, mut tickets) =
+            (self.table.base().wrapping_add(offset_of!(DeviceTable, tickets)), 0_u64);
+        // SAFETY: both sides have a word.
+        unsafe { self.gpu.copy(Action::Get, at, (&raw mut tickets).cast(), 8) }.map(|()| tickets)
+    }
+
+    /// Tells the kernel that waits in a collective of the team in `slot` that it is complete.
+    pub(crate) fn end_collective(&self, slot: usize, exchanged: [u64; 2]) {
+        // These are `EXCHANGED` and `IS_DONE` of proxy.hpp.
+        let [_, _, _, first, second, _, _, is_done] =
+            &self.block(self.node.me).kernel_barriers[slot];
+        first.store(exchanged[0], Relaxed);
+        second.store(exchanged[1], Relaxed);
+        // Pairs with the acquire in `await_host`.
+        is_done.store(1, Release);
     }
 
     /// The address and the length of a copy of the kernels' state, in device memory.

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use super::Peers;
 use super::atomics::HEAPS;
-use crate::backend::gpu::device::layout::{HeapRecord, JobState, MAX_LOCAL_PES, padded};
+use crate::backend::gpu::device::layout::{HeapRecord, InboxArgs, JobState, MAX_LOCAL_PES, padded};
 use crate::base::{Result, lock};
 use crate::memory::{Action, DeviceAccess, Segment};
 
@@ -15,7 +15,9 @@ use crate::memory::{Action, DeviceAccess, Segment};
 pub(super) struct Published {
     /// Where each module that was compiled at run time keeps its state.
     modules: Vec<usize>,
-    heaps: [Option<HeapRecord>; 2],
+    pub(super) heaps: [Option<HeapRecord>; 2],
+    /// The GPU's addresses of the proxy's queue, the inbox and its lock.
+    proxy: [usize; 3],
 }
 
 /// Gives the GPU's address of one translation unit's state, or null.
@@ -47,10 +49,10 @@ impl Peers {
     }
 
     /// Copies `value`, which has no padding, to its place in device memory.
-    pub(super) fn write<T>(&self, to: *mut u8, value: &T) -> Result<()> {
+    pub(super) fn write<T: ?Sized>(&self, to: *mut u8, value: &T) -> Result<()> {
         let from = std::ptr::from_ref(value).cast_mut().cast();
         // SAFETY: each caller passes the place of such a value, and a put only reads `from`.
-        unsafe { self.gpu.copy(Action::Put, to, from, size_of::<T>()) }
+        unsafe { self.gpu.copy(Action::Put, to, from, size_of_val(value)) }
     }
 
     /// Tells the module whose state lies `at` that address, now and whenever the state changes.
@@ -60,6 +62,13 @@ impl Peers {
             self.write(at, &self.state(&published))?;
             published.modules.push(at.expose_provenance());
         }
+        Ok(())
+    }
+
+    /// Has [`Self::publish`] tell kernels of the proxy's `queue`, and of the inbox.
+    pub(in crate::backend::gpu) fn set_proxy(&self, queue: *mut u8) -> Result<()> {
+        let InboxArgs { inbox, lock: inbox_lock } = self.gpu.open_inbox()?;
+        lock(&self.published).proxy = [queue, inbox, inbox_lock].map(|at| at.expose_provenance());
         Ok(())
     }
 
@@ -92,7 +101,11 @@ impl Peers {
         let pes = if all.len() <= MAX_LOCAL_PES { &all[..] } else { &[] };
         let (shifts, domains) = (padded([]), padded([]));
         let absent = HeapRecord { base: 0, size: 0, needs_claim: 0, shifts, domains };
+        let [proxy, inbox, inbox_lock] = published.proxy.map(std::ptr::with_exposed_provenance_mut);
         JobState {
+            proxy,
+            inbox,
+            inbox_lock,
             my_pe: all[self.node.me] as u32,
             n_pes: self.node.n_pes as u32,
             first_pe: all[0] as u32,

@@ -5,21 +5,24 @@
 //! first collective on a stream need not meet the other members on the host. A slot is used again
 //! once the streams have passed its last collective.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
-use super::Peers;
 use super::barrier::StreamOrder;
+use super::{NodeTopology, Peers};
 use crate::backend::gpu::device::layout::{
-    DeviceTable, MAX_LOCAL_PES, MAX_TEAMS, TeamRecord, padded,
+    DeviceTable, MAX_LOCAL_PES, MAX_TEAMS, TeamMember, TeamRecord,
 };
 use crate::base::{Result, lock};
 
 /// The low bits of a kernel's barrier word hold the collective's tag, and the others its count.
 const TAG_BITS: u32 = 20;
+/// The most device memory for the teams' lists of members. It is short only in a job of thousands of PEs.
+const ALL_LISTS: usize = 64 << 20;
 
 /// A member's slot. It lies in shared memory, and the collective that forms the team publishes it.
 #[repr(C)]
@@ -49,9 +52,12 @@ pub(crate) struct GpuTeam {
     slot: usize,
     pub(super) rank: usize,
     size: usize,
-    /// Those of the first members.
-    world_pes: Box<[u32]>,
-    /// Empty unless the team can run collectives on GPUs.
+    /// Unless they are all PEs in order.
+    world_pes: Option<Arc<[u32]>>,
+    pub(super) spans_nodes: bool,
+    /// The team itself, for the proxy.
+    pub(crate) owner: Weak<dyn Any + Send + Sync>,
+    /// Empty unless the GPUs of this node can run its collectives by themselves.
     pub(super) members: Box<[GpuMember]>,
     name: AtomicUsize,
     pub(super) has_used_streams: AtomicBool,
@@ -59,28 +65,39 @@ pub(crate) struct GpuTeam {
 }
 
 impl GpuTeam {
-    /// The most members, and the most teams of each, for collectives on GPUs.
+    /// The most members on one node, and the most teams of each, for collectives on GPUs.
     pub(crate) const LIMITS: [usize; 2] = [MAX_LOCAL_PES, MAX_TEAMS];
 
-    /// From each member's world PE, and the local rank and slot of each member on this node.
+    /// From the local rank and the slot of each member on this node.
     pub(crate) fn new<'a>(
-        (slot, rank): (usize, usize),
-        world_pes: impl ExactSizeIterator<Item = usize>,
-        local: impl Iterator<Item = (usize, &'a TeamSlot)>,
+        owner: Weak<dyn Any + Send + Sync>,
+        [slot, rank, size]: [usize; 3],
+        world_pes: Option<Arc<[u32]>>,
+        local: impl Iterator<Item = (usize, &'a TeamSlot)> + Clone,
     ) -> Self {
         let member = |(local_rank, slot): (_, &TeamSlot)| {
             Some(GpuMember { local_rank, slot: slot.index()?, start: slot.start.load(Relaxed) })
         };
-        let size = world_pes.len();
+        let spans_nodes = local.clone().count() < size;
         let members: Box<[_]> = local.take(MAX_LOCAL_PES).map_while(member).collect();
         let members = if members.len() == size { members } else { Box::default() };
-        let world_pes = world_pes.take(MAX_LOCAL_PES).map(|pe| pe as u32).collect();
         let (name, has_used_streams, order) = Default::default();
-        Self { slot, rank, size, world_pes, members, name, has_used_streams, order }
+        Self {
+            slot,
+            rank,
+            size,
+            world_pes,
+            spans_nodes,
+            owner,
+            members,
+            name,
+            has_used_streams,
+            order,
+        }
     }
 
     pub(crate) fn has_collectives(&self) -> bool {
-        !self.members.is_empty()
+        self.spans_nodes || !self.members.is_empty()
     }
 }
 
@@ -120,8 +137,8 @@ impl TeamTable {
         peers.map_or(Ok(()), |peers| peers.record(&team))
     }
 
-    pub(crate) fn get(&self, slot: &TeamSlot) -> Option<Arc<GpuTeam>> {
-        lock(&self.0).teams[slot.index()?].clone()
+    pub(crate) fn get(&self, slot: Option<usize>) -> Option<Arc<GpuTeam>> {
+        lock(&self.0).teams.get(slot?)?.clone()
     }
 
     pub(super) fn all(&self) -> Vec<Arc<GpuTeam>> {
@@ -130,7 +147,7 @@ impl TeamTable {
 
     /// Lets kernels find the team in `slot` by `name`, or no longer if that is zero.
     pub(crate) fn name(&self, slot: &TeamSlot, name: usize, peers: Option<&Peers>) -> Result<()> {
-        let Some(team) = self.get(slot) else { return Ok(()) };
+        let Some(team) = self.get(slot.index()) else { return Ok(()) };
         team.name.store(name, Relaxed);
         let place =
             |peers: &Peers| peers.team_record(team.slot).wrapping_add(offset_of!(TeamRecord, name));
@@ -142,6 +159,18 @@ impl TeamTable {
         // A drop has no one to tell, and the next call meets the same error.
         _ = self.name(slot, 0, peers);
         lock(&self.0).free.push_back(index);
+    }
+}
+
+impl NodeTopology {
+    /// The bytes that one team's lists can take: its members' counters, and their numbers.
+    pub(super) fn list_len(&self) -> usize {
+        (self.world_pes.len() * size_of::<TeamMember>() + self.n_pes * size_of::<u32>())
+            .next_multiple_of(16)
+    }
+
+    pub(super) fn teams_with_lists(&self) -> usize {
+        (ALL_LISTS / self.list_len()).clamp(2, MAX_TEAMS)
     }
 }
 
@@ -158,19 +187,28 @@ impl Peers {
     }
 
     fn record(&self, team: &GpuTeam) -> Result<()> {
-        let counter = |member: &GpuMember| {
-            self.on_gpu(&self.block(member.local_rank).kernel_barriers[member.slot]).addr()
-        };
-        let record = TeamRecord {
-            name: team.name.load(Relaxed),
-            barriers: 0,
-            size: team.size as u32,
-            rank: team.rank as u32,
-            has_counters: team.has_collectives().into(),
-            world_pes: padded(team.world_pes.iter().copied()),
-            counters: padded(team.members.iter().map(counter)),
-            starts: padded(team.members.iter().map(|member| member.start)),
-        };
+        let (mut members, mut world_pes, mut route) =
+            (std::ptr::null_mut(), std::ptr::null_mut(), 0);
+        if team.slot < self.node.teams_with_lists() {
+            let member = |member: &GpuMember| TeamMember {
+                counter: self
+                    .on_gpu(&self.block(member.local_rank).kernel_barriers[member.slot])
+                    .addr(),
+                start: member.start,
+            };
+            let counters = Vec::from_iter(team.members.iter().map(member));
+            let pes = team.world_pes.clone().unwrap_or_else(|| (0..team.size as u32).collect());
+            members = self
+                .table
+                .base()
+                .wrapping_add(size_of::<DeviceTable>() + team.slot * self.node.list_len());
+            world_pes = members.wrapping_add(size_of_val(&counters[..]));
+            self.write(members, &counters[..]).and_then(|()| self.write(world_pes, &pes[..]))?;
+            route = u32::from(team.has_collectives()) + u32::from(team.spans_nodes);
+        }
+        let [size, rank, slot] = [team.size, team.rank, team.slot].map(|number| number as u32);
+        let name = team.name.load(Relaxed);
+        let record = TeamRecord { name, barriers: 0, size, rank, slot, route, world_pes, members };
         self.write(self.team_record(team.slot), &record)?;
         let count = self.table.base().wrapping_add(offset_of!(DeviceTable, team_count));
         // The lock keeps a smaller count from overtaking a larger one.

@@ -141,13 +141,17 @@ pub fn compile_for(
 
 impl Peers {
     /// Compiles and loads `text`, which may include `headers` and the device library's own. The
-    /// module stays loaded as long as the GPU is open.
-    pub(crate) fn compile(&self, text: &str, headers: &[(&str, &str)]) -> Result<RawHandle> {
+    /// module stays loaded as long as the GPU is open. Also says whether it uses that library.
+    pub(crate) fn compile(
+        &self,
+        text: &str,
+        headers: &[(&str, &str)],
+    ) -> Result<(RawHandle, bool)> {
         let source = SourceCode { name: "kernel.cu", text, headers: &[HEADERS, headers].concat() };
         let module = self.gpu.device.module(&source)?;
         // SAFETY: the module is loaded. One that does not use the device library has no state.
         let state = unsafe { self.gpu.device.driver.variable(module, STATE_SYMBOLS[0]) };
-        state.map_or(Ok(()), |state| self.add_module(state)).map(|()| module)
+        state.map_or(Ok((module, false)), |state| self.add_module(state).map(|()| (module, true)))
     }
 }
 

@@ -69,9 +69,9 @@ SYMHEAP_DEVICE Bits combine_crowded_word(Bits *at, Operator op, Bits value) {
   return combine_word<N, FETCH>(at, op, value);
 }
 
-// Waits until `*at cmp value` holds, and gives what it saw.
-template <class N, class Bits> SYMHEAP_DEVICE Bits await_word(const Bits *at, Cmp cmp, Bits value) {
-  for (;; pause()) {
+// Waits until `*at cmp value` holds, and gives what it saw. It calls `idle` between two looks.
+template <class N, class Bits, class Idle> SYMHEAP_DEVICE Bits await_word(const Bits *at, Cmp cmp, Bits value, Idle idle) {
+  for (;; idle()) {
     Bits seen = load_acquire(at);
     if (N::holds(seen, cmp, value)) return seen;
   }

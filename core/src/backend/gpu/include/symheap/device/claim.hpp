@@ -21,8 +21,9 @@ SYMHEAP_DEVICE void close_gates(u32 group) {
 }
 
 // Claims the word `at` on `pe` for a set, or for an atomic that also `reads`, and gives the local rank.
-SYMHEAP_OUT_OF_LINE u32 claim(const void *at, bool is_symmetric, int pe, bool reads) {
-  const u32 target = locate(at, 1, is_symmetric, pe);
+SYMHEAP_OUT_OF_LINE u32 claim(const void *at, u32 width, bool is_symmetric, int pe, bool reads) {
+  const u32 target = locate(at, width, is_symmetric, pe, Access::Atomic);
+  if (target == ELSEWHERE) return target;
   const HeapRecord &heap = heap_of(at);
   const u64 index = &heap - symheap_state.heaps, offset = u64(at) - heap.base, group = u64(at) / 8 % WORD_GROUPS;
   u8 *is_claimed = &symheap_state.table->claimed[index][target][group][reads];
@@ -45,12 +46,12 @@ SYMHEAP_OUT_OF_LINE u32 claim(const void *at, bool is_symmetric, int pe, bool re
 }
 
 // As `remote`, for the word of an atomic that writes. It too has one branch on its fast path.
-template <bool READS, class T> SYMHEAP_DEVICE T *claimed(const T *at, int pe) {
+template <bool READS, class T> SYMHEAP_DEVICE Target<T> claimed(const T *at, int pe) {
   const u32 local_rank = u32(pe) - symheap_state.first_pe;
   const bool is_symmetric = has(heap_of(at), at, 1), is_free = !(heap_of(at).needs_claim & (READS ? 1 : 2));
   T *there = on_local_pe(at, local_rank % MAX_LOCAL_PES);
-  if (__builtin_expect(is_symmetric & is_free & (local_rank < symheap_state.consecutive), true)) return there;
-  return on_local_pe(at, claim(at, is_symmetric, pe, READS));
+  if (__builtin_expect(is_symmetric & is_free & (local_rank < symheap_state.consecutive), true)) return {true, there};
+  return target_on(at, claim(at, sizeof(T), is_symmetric, pe, READS));
 }
 
 }  // namespace engine

@@ -35,9 +35,9 @@ struct Wave {
     unsigned rest = Workgroup::size() - (Workgroup::rank() - rank());
     return rest < engine::wave_width() ? rest : engine::wave_width();
   }
-  static SYMHEAP_DEVICE void sync() { engine::wave_sync(size()); }
+  static SYMHEAP_DEVICE void sync() { engine::sync_lanes(~0ull >> (64 - size())); }
   static SYMHEAP_DEVICE engine::u64 from_first(engine::u64 value) {
-    return engine::from_first_lane(value, size());
+    return engine::from_lane(~0ull >> (64 - size()), value, 0);
   }
 };
 

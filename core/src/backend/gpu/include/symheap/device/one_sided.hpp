@@ -1,11 +1,10 @@
-// Puts, gets, atomics and waits. Every PE of the node is a pointer away, so each call has done its
-// loads and issued its stores when it returns, and the non-blocking forms are the same code.
+// Puts, gets, atomics and waits. A PE of this node is a pointer away, so a call to it has done its
+// loads and issued its stores when it returns. A call to any other PE becomes a request to the proxy.
 #ifndef SYMHEAP_DEVICE_ONE_SIDED_HPP
 #define SYMHEAP_DEVICE_ONE_SIDED_HPP
 
-#include <symheap/device/atomic.hpp>
 #include <symheap/device/claim.hpp>
-#include <symheap/device/group.hpp>
+#include <symheap/device/proxy.hpp>
 
 namespace symheap {
 
@@ -17,16 +16,22 @@ SYMHEAP_DEVICE int n_pes() { return Team{}.n_pes(); }
 
 // Has this thread's later operations take effect after its earlier ones, and after those of any
 // group call that it took part in. It is the release that a peer's wait or fetch pairs with.
-SYMHEAP_DEVICE void fence() { engine::fence_acq_rel(); }
+SYMHEAP_DEVICE void fence() {
+  engine::fence_acq_rel();
+  if (symheap_state.proxy) engine::order_requests(engine::Command::Fence);
+}
 
 // Completes those operations: of two PEs that each put, quiet and get, one sees the other's put.
-SYMHEAP_DEVICE void quiet() { engine::fence_seq_cst(); }
+SYMHEAP_DEVICE void quiet() {
+  if (symheap_state.proxy) engine::order_requests(engine::Command::Quiet);
+  engine::fence_seq_cst();
+}
 
 // A pointer for plain loads and stores to `at` on `pe`, or null if there is none.
 template <class T> SYMHEAP_DEVICE T *ptr(T *at, int pe, Team team = {}) {
   engine::u32 local_rank = engine::find_local_rank(team.world_pe(pe));
   bool is_symmetric = engine::has(engine::heap_of(at), reinterpret_cast<const char *>(at), 1);
-  return is_symmetric && local_rank < engine::MAX_LOCAL_PES ? engine::on_local_pe(at, local_rank) : nullptr;
+  return is_symmetric && local_rank != engine::ELSEWHERE ? engine::on_local_pe(at, local_rank) : nullptr;
 }
 
 namespace engine {
@@ -47,15 +52,6 @@ template <class T> SYMHEAP_DEVICE Word<sizeof(T)> *word(const T *at) {
   return reinterpret_cast<Word<sizeof(T)> *>(const_cast<T *>(at));
 }
 
-template <class T> SYMHEAP_DEVICE Word<sizeof(T)> *word(const T *at, int pe, Team team) {
-  return word(remote(at, 1, team.world_pe(pe)));
-}
-
-// The word of an atomic set, or of a read-modify-write.
-template <bool READS = true, class T> SYMHEAP_DEVICE Word<sizeof(T)> *updated(const T *at, int pe, Team team) {
-  return word(claimed<READS>(at, team.world_pe(pe)));
-}
-
 template <class T> SYMHEAP_DEVICE Word<sizeof(T)> bits(T value) { return bit_cast<Word<sizeof(T)>>(value); }
 
 template <class T> SYMHEAP_DEVICE T whole(int n) {
@@ -64,63 +60,108 @@ template <class T> SYMHEAP_DEVICE T whole(int n) {
   else return bit_cast<T>(N::narrow(n));
 }
 
-template <class Group, class T> SYMHEAP_DEVICE void put(Team team, T *dest, const T *source, u64 count, int pe) {
-  copy<Group>(remote(dest, count, team.world_pe(pe)), source, count * sizeof(T));
+template <class Group, bool BLOCKS = true, class T> SYMHEAP_DEVICE void put(Team team, T *dest, const T *source, u64 count, int pe) {
+  pe = team.world_pe(pe, Access::Put);
+  const Target<T> target = remote(dest, count, pe, Access::Put);
+  if (target.is_near) copy<Group>(target.at, source, count * sizeof(T));
+  else request_transfer<Group>(false, BLOCKS, reinterpret_cast<char *>(const_cast<T *>(source)), dest, count * sizeof(T), pe);
 }
 
-template <class Group, class T> SYMHEAP_DEVICE void get(Team team, T *dest, const T *source, u64 count, int pe) {
-  copy<Group>(dest, remote(source, count, team.world_pe(pe)), count * sizeof(T));
+template <class Group, bool BLOCKS = true, class T> SYMHEAP_DEVICE void get(Team team, T *dest, const T *source, u64 count, int pe) {
+  pe = team.world_pe(pe, Access::Get);
+  const Target<T> target = remote(source, count, pe, Access::Get);
+  if (target.is_near) copy<Group>(dest, target.at, count * sizeof(T));
+  else request_transfer<Group>(true, BLOCKS, reinterpret_cast<char *>(dest), source, count * sizeof(T), pe);
 }
+
+// An atomic on world PE `pe`, which is on another node. Gives the old bits if `flags` has FETCHES.
+template <class N, class T>
+SYMHEAP_DEVICE typename N::Bits request_atomic(const T *at, int pe, u64 flags, Primitive primitive, u64 value = 0, u64 compare = 0,
+                                               Operator op = Operator::Sum) {
+  return typename N::Bits(request_word(head(Command::Atomic, pe) | flags | detail<N>(u32(primitive), op), at, value, compare));
+}
+
+template <class T> using BitsOf = Number<Kind::Unsigned, sizeof(T)>;
 
 template <class T> SYMHEAP_DEVICE void store(Team team, T *dest, Value<T> value, int pe) {
-  if constexpr (IS_WORD<T>) store_relaxed(word(dest, pe, team), bits(value));
-  else *remote(dest, 1, team.world_pe(pe)) = value;
+  pe = team.world_pe(pe, Access::Store);
+  const Target<T> target = remote(dest, 1, pe, Access::Store);
+  if constexpr (IS_WORD<T>) {
+    if (target.is_near) store_relaxed(word(target.at), bits(value));
+    else request_word(head(Command::Store, pe) | detail<BitsOf<T>>(0), word(dest), bits(value), 0);
+  } else if (target.is_near) {
+    *target.at = value;
+  } else {
+    T own = value;
+    request_transfer<Thread>(false, true, reinterpret_cast<char *>(&own), dest, sizeof(T), pe);
+  }
 }
 
 template <class T> SYMHEAP_DEVICE T load(Team team, const T *source, int pe) {
-  if constexpr (IS_WORD<T>) return bit_cast<T>(load_acquire(word(source, pe, team)));
-  else return *remote(source, 1, team.world_pe(pe));
+  pe = team.world_pe(pe, Access::Load);
+  const Target<T> target = remote(source, 1, pe, Access::Load);
+  if constexpr (IS_WORD<T>) {
+    return bit_cast<T>(target.is_near ? load_acquire(word(target.at)) : request_atomic<BitsOf<T>>(source, pe, FETCHES, Primitive::Fetch));
+  } else {
+    if (target.is_near) return *target.at;
+    T own;
+    request_transfer<Thread>(true, true, reinterpret_cast<char *>(&own), source, sizeof(T), pe);
+    return own;
+  }
 }
 
-template <class T> SYMHEAP_DEVICE void set(Team team, T *dest, Value<T> value, int pe) {
-  store_relaxed(updated<false>(dest, pe, team), bits(value));
+template <class T> SYMHEAP_DEVICE void set(Team team, T *dest, Value<T> value, int pe, u64 flags = 0) {
+  const Target<T> target = claimed<false>(dest, pe = team.world_pe(pe, Access::Atomic));
+  if (target.is_near) store_relaxed(word(target.at), bits(value));
+  else request_atomic<BitsOf<T>>(dest, pe, flags, Primitive::Set, bits(value));
 }
 
 template <class T> SYMHEAP_DEVICE T swap(Team team, T *dest, Value<T> value, int pe) {
-  return bit_cast<T>(swap_word(updated(dest, pe, team), bits(value)));
+  const Target<T> target = claimed<true>(dest, pe = team.world_pe(pe, Access::Atomic));
+  if (target.is_near) return bit_cast<T>(swap_word(word(target.at), bits(value)));
+  return bit_cast<T>(request_atomic<BitsOf<T>>(dest, pe, FETCHES, Primitive::Swap, bits(value)));
 }
 
 template <class T> SYMHEAP_DEVICE T compare_swap(Team team, T *dest, Value<T> compare, Value<T> value, int pe) {
-  return bit_cast<T>(compare_swap_word(updated(dest, pe, team), bits(compare), bits(value)));
+  const Target<T> target = claimed<true>(dest, pe = team.world_pe(pe, Access::Atomic));
+  if (target.is_near) return bit_cast<T>(compare_swap_word(word(target.at), bits(compare), bits(value)));
+  return bit_cast<T>(request_atomic<BitsOf<T>>(dest, pe, FETCHES, Primitive::CompareSwap, bits(value), bits(compare)));
+}
+
+template <class N, bool FETCH, class T> SYMHEAP_DEVICE T update(Team team, T *dest, Operator op, T value, int pe, u64 flags = 0) {
+  const Target<T> target = claimed<true>(dest, pe = team.world_pe(pe, Access::Atomic));
+  if (target.is_near) return bit_cast<T>(combine_crowded_word<N, FETCH>(word(target.at), op, bits(value)));
+  return bit_cast<T>(request_atomic<N>(dest, pe, flags | (FETCH ? FETCHES : 0), Primitive::Combine, bits(value), 0, op));
 }
 
 template <Operator OP, class T> SYMHEAP_DEVICE T fetch_combine(Team team, T *dest, Value<T> value, int pe) {
-  return bit_cast<T>(combine_crowded_word<NumberOf<T>, true>(updated(dest, pe, team), OP, bits(value)));
+  return update<NumberOf<T>, true>(team, dest, OP, value, pe);
 }
 
 template <Operator OP, class T> SYMHEAP_DEVICE void combine(Team team, T *dest, Value<T> value, int pe) {
-  combine_crowded_word<NumberOf<T>, false>(updated(dest, pe, team), OP, bits(value));
+  update<NumberOf<T>, false>(team, dest, OP, value, pe);
 }
 
-// Applies a signal that follows all the group's earlier operations.
+// Applies a signal that follows all the group's earlier operations on its PE.
 template <class Group, class Flag> SYMHEAP_DEVICE void signal(Team team, Flag *flag, u64 value, Signal op, int pe) {
   static_assert(sizeof(Flag) == 8, "a signal has 64 bits");
   if (op != Signal::Set && op != Signal::Add) refuse(Mistake::Signal, i64(op));
   if (Group::rank() != 0) return;
   // The group's sync has ordered the other threads' stores before this release.
   fence_acq_rel();
-  if (op == Signal::Set) store_relaxed(updated<false>(flag, pe, team), value);
-  else native_add<false>(updated(flag, pe, team), value);
+  if (op == Signal::Set) set(team, flag, Flag(value), pe, IS_FENCED);
+  else update<BitsOf<Flag>, false>(team, flag, Operator::Sum, Flag(value), pe, IS_FENCED);
 }
 
-template <class Group, class T, class Flag>
+template <class Group, bool BLOCKS = true, class T, class Flag>
 SYMHEAP_DEVICE void put_signal(Team team, T *dest, const T *source, u64 count, Flag *flag, u64 value, Signal op, int pe) {
-  put<Group>(team, dest, source, count, pe);
+  put<Group, BLOCKS>(team, dest, source, count, pe);
   signal<Group>(team, flag, value, op, pe);
 }
 
 // One of this PE's words: the same value for the whole group.
 template <class Group, class T> SYMHEAP_DEVICE T peek(const T *at) {
+  if (Group::rank() == 0) help_now_and_then();
   u64 seen = Group::from_first(Group::rank() == 0 ? load_acquire(word(at)) : 0);
   // Passes the first thread's acquire on to the others.
   Group::sync();
@@ -133,11 +174,13 @@ SYMHEAP_DEVICE Cmp checked(Cmp cmp) {
 }
 
 template <class T> SYMHEAP_DEVICE bool test(const T *at, Cmp cmp, Value<T> value) {
-  return NumberOf<T>::holds(load_acquire(word(at)), checked(cmp), bits(value));
+  const bool holds = NumberOf<T>::holds(load_acquire(word(at)), checked(cmp), bits(value));
+  if (!holds) help_now_and_then();
+  return holds;
 }
 
 template <class T> SYMHEAP_DEVICE T wait(const T *at, Cmp cmp, Value<T> value) {
-  return bit_cast<T>(await_word<NumberOf<T>>(word(at), checked(cmp), bits(value)));
+  return bit_cast<T>(await_word<NumberOf<T>>(word(at), checked(cmp), bits(value), [] { idle(); }));
 }
 
 // A cache of the index at which the next search of each wait set starts, so that repeated calls

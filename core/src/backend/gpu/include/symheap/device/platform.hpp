@@ -39,8 +39,6 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 using i64 = long long;
 
-constexpr u32 MAX_LOCAL_PES = 64;
-
 #ifdef __HIP__
 
 #define SYMHEAP_ACCESSES(Word, ...)                                              \
@@ -86,12 +84,13 @@ SYMHEAP_DEVICE u32 workgroup_len(int axis) {
 }
 
 SYMHEAP_DEVICE u32 wave_width() { return warpSize; }
-SYMHEAP_DEVICE void wave_sync(u32) {
+SYMHEAP_DEVICE void sync_lanes(u64) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-SYMHEAP_DEVICE u64 from_first_lane(u64 value, u32) { return __shfl(value, 0); }
+SYMHEAP_DEVICE u64 active_lanes() { return __ballot(1); }
+SYMHEAP_DEVICE u64 from_lane(u64, u64 value, u32 lane) { return __shfl(value, lane); }
 
 SYMHEAP_DEVICE float widen_half(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 SYMHEAP_DEVICE u16 narrow_half(float value) { return __builtin_bit_cast(u16, _Float16(value)); }
@@ -161,10 +160,10 @@ SYMHEAP_DEVICE void pause() { __nanosleep(32); }
 SYMHEAP_DEVICE u32 workgroup_len(int axis) { return axis == 0 ? blockDim.x : axis == 1 ? blockDim.y : blockDim.z; }
 
 SYMHEAP_DEVICE u32 wave_width() { return 32; }
-SYMHEAP_DEVICE void wave_sync(u32 lanes) { __syncwarp(~0u >> (32 - lanes)); }
-SYMHEAP_DEVICE u64 from_first_lane(u64 value, u32 lanes) {
-  return __shfl_sync(~0u >> (32 - lanes), value, 0);
-}
+// The lanes of the wave that happen to be here together, as a bit set.
+SYMHEAP_DEVICE u64 active_lanes() { return __activemask(); }
+SYMHEAP_DEVICE void sync_lanes(u64 lanes) { __syncwarp(u32(lanes)); }
+SYMHEAP_DEVICE u64 from_lane(u64 lanes, u64 value, u32 lane) { return __shfl_sync(u32(lanes), value, lane); }
 
 SYMHEAP_DEVICE float widen_half(u16 bits) {
   float value;

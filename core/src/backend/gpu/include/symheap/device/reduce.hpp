@@ -8,6 +8,8 @@
 namespace symheap {
 namespace engine {
 
+constexpr u32 MAX_LOCAL_PES = 128;
+
 // Which members' elements a member's result holds: all, those up to its own, or those before it.
 enum class Extent : int { All, Inclusive, Exclusive };
 

@@ -5,13 +5,13 @@
 #ifndef SYMHEAP_DEVICE_STATE_HPP
 #define SYMHEAP_DEVICE_STATE_HPP
 
-#include <symheap/device/platform.hpp>
+#include <symheap/device/inbox.hpp>
 
 namespace symheap {
 namespace engine {
 
 // layout.rs describes these structures, and has their twins.
-constexpr u32 MAX_TEAMS = 2048, MAX_DOMAINS = 128, WORD_GROUPS = 512, GATE_THREADS = 32;
+constexpr u32 MAX_TEAMS = 2048, MAX_DOMAINS = MAX_LOCAL_PES + 1, WORD_GROUPS = 512, GATE_THREADS = 32;
 
 struct HeapRecord {
   u64 base, size, needs_claim;
@@ -19,13 +19,20 @@ struct HeapRecord {
   u8 domains[MAX_LOCAL_PES];
 };
 
+struct TeamMember {
+  u64 *counter;
+  u64 start;
+};
+
+// How a team runs its collectives.
+enum class TeamRoute : u32 { None, Counters, Proxy };
+
 struct TeamRecord {
   u64 name, barriers;
-  int size, rank;
-  u64 has_counters;
-  int world_pes[MAX_LOCAL_PES];
-  u64 *counters[MAX_LOCAL_PES];
-  u64 starts[MAX_LOCAL_PES];
+  int size, rank, slot;
+  TeamRoute route;
+  const int *world_pes;
+  const TeamMember *members;
 };
 
 // Each thread's mark has a cache line. The twin is in memory/gate.rs.
@@ -47,20 +54,23 @@ struct JobState {
   u32 first_pe, consecutive, local_pes, domain_count;
   struct DeviceTable *table;
   ControlBlock *blocks, *own_block;
+  struct ProxyQueue *proxy;
+  Inbox *inbox;
+  InboxLock *inbox_lock;
   int world_pes[MAX_LOCAL_PES];
   HeapRecord heaps[2];
 };
 
 struct DeviceTable {
   JobState state;
-  u64 team_count;
+  u64 team_count, tickets[16], known_freed, known_completed;
   u8 gates_closed[WORD_GROUPS], claimed[2][MAX_LOCAL_PES][WORD_GROUPS][2];
   // The first is the world's.
   TeamRecord teams[MAX_TEAMS];
 };
 
-static_assert(sizeof(HeapRecord) == 600 && sizeof(TeamRecord) == 1312 && sizeof(AtomicGate) == 2560 &&
-                  sizeof(ControlBlock) == 707136 && sizeof(JobState) == 1504 && sizeof(DeviceTable) == 2820072,
+static_assert(sizeof(HeapRecord) == 1176 && sizeof(TeamMember) == 16 && sizeof(TeamRecord) == 48 && sizeof(AtomicGate) == 2560 &&
+                  sizeof(ControlBlock) == 711232 && sizeof(JobState) == 2936 && sizeof(DeviceTable) == 364048,
               "layout.rs has other sizes");
 
 }  // namespace engine
@@ -95,25 +105,27 @@ struct SymheapKernels {
 namespace symheap {
 namespace engine {
 
-// watchdog.rs has the message for each.
+// mistakes.rs has the message for each, and the words for each kind of call.
 enum class Mistake : int {
-  Pe, OtherNode, Address, Misaligned, TeamUnknown, TeamSpread, Context, Comparison, Signal, Domain, Alltoallv, Mismatch
+  Pe, TeamPe, Address, Misaligned, TeamUnknown, TooManyTeams, Context, Comparison, Signal, Domain, Alltoallv, Mismatch
 };
+enum class Access : int { Put, Get, Store, Load, Atomic, Root, Other };
 
 // Waits for a number of the GPU's clock cycles, of which there are one to three in a nanosecond.
-SYMHEAP_DEVICE void delay(i64 cycles) {
-  for (const i64 began = clock64(); clock64() - began < cycles;) pause();
+SYMHEAP_DEVICE void delay(u64 cycles) {
+  for (const u64 began = clock64(); clock64() - began < cycles;) pause();
 }
 
 static __device__ u32 reporting;
 
 // Hands one mistake to the host, however many threads have gone wrong. The host's watchdog then
 // ends the job with its message. The trap is for a job that has none, or is over.
-[[noreturn]] SYMHEAP_OUT_OF_LINE void refuse(Mistake mistake, i64 a = 0, i64 b = 0, i64 c = 0) {
+[[noreturn]] SYMHEAP_OUT_OF_LINE void refuse(Mistake mistake, i64 a = 0, i64 b = 0, i64 c = 0, i64 d = 0) {
   ControlBlock *block = symheap_state.own_block;
   if (atomicExch(&reporting, 1u) == 0) {
     if (block) {
-      store_relaxed(block->mistake + 1, a), store_relaxed(block->mistake + 2, b), store_relaxed(block->mistake + 3, c);
+      store_relaxed(block->mistake + 1, a), store_relaxed(block->mistake + 2, b);
+      store_relaxed(block->mistake + 3, c), store_relaxed(block->mistake + 4, d);
       // Pairs with the watchdog's acquiring load.
       fence_acq_rel();
       store_relaxed(block->mistake, u64(mistake) + 1);
@@ -126,14 +138,17 @@ static __device__ u32 reporting;
   trap();
 }
 
-// The local rank of world PE `pe`, or MAX_LOCAL_PES if it is not on this node.
+// In place of the local rank of a PE that is not on this node.
+constexpr u32 ELSEWHERE = MAX_LOCAL_PES;
+
+// The local rank of world PE `pe`.
 SYMHEAP_DEVICE u32 find_local_rank(int pe) {
   u32 local_rank = u32(pe) - symheap_state.first_pe;
   if (local_rank < symheap_state.consecutive) return local_rank;
 #pragma unroll 1
   for (local_rank = symheap_state.consecutive; local_rank < symheap_state.local_pes; local_rank++)
     if (symheap_state.world_pes[local_rank] == pe) return local_rank;
-  return MAX_LOCAL_PES;
+  return ELSEWHERE;
 }
 
 // Whether `heap` has all `count` elements at `at`.
@@ -154,23 +169,33 @@ template <class T> SYMHEAP_DEVICE T *on_local_pe(const T *at, u32 local_rank) {
 }
 
 // For what fails the one check in `remote`: gives the local rank, or words the refusal.
-SYMHEAP_OUT_OF_LINE u32 locate(const void *at, u64 count, bool is_symmetric, int pe) {
-  u32 local_rank = find_local_rank(pe);
-  if (local_rank == MAX_LOCAL_PES)
-    refuse(u32(pe) < u32(symheap_state.n_pes) ? Mistake::OtherNode : Mistake::Pe, pe, symheap_state.n_pes);
-  if (!is_symmetric && count > 0) refuse(Mistake::Address, i64(at), i64(count));
-  return local_rank;
+SYMHEAP_OUT_OF_LINE u32 locate(const void *at, u64 len, bool is_symmetric, int pe, Access access) {
+  if (u32(pe) >= u32(symheap_state.n_pes) || symheap_state.local_pes == 0) refuse(Mistake::Pe, i64(access), pe, symheap_state.n_pes);
+  if (!is_symmetric && len > 0) refuse(Mistake::Address, i64(access), pe, i64(at), i64(len));
+  return find_local_rank(pe);
 }
 
-// The address on world PE `pe` of `count` symmetric elements. With none, any address will do.
+// Symmetric elements on some PE.
+template <class T> struct Target {
+  // Whether the PE is on this node. Only then is there an address.
+  bool is_near;
+  T *at;
+};
+
+template <class T> SYMHEAP_DEVICE Target<T> target_on(const T *at, u32 local_rank) {
+  return {local_rank != ELSEWHERE, on_local_pe(at, local_rank % MAX_LOCAL_PES)};
+}
+
+// Checks `count` symmetric elements on world PE `pe`. With none, any address will do.
 //
 // The fast path has one branch and no side effect, so a loop computes all that is invariant once.
-template <class T> SYMHEAP_DEVICE T *remote(const T *at, u64 count, int pe) {
+template <class T> SYMHEAP_DEVICE Target<T> remote(const T *at, u64 count, int pe, Access access) {
   const u32 local_rank = u32(pe) - symheap_state.first_pe;
   const bool is_symmetric = has(heap_of(at), at, count);
   T *there = on_local_pe(at, local_rank % MAX_LOCAL_PES);
-  if (__builtin_expect(is_symmetric & (local_rank < symheap_state.consecutive), true)) return there;
-  return on_local_pe(at, locate(at, count, is_symmetric, pe));
+  if (__builtin_expect(is_symmetric & (local_rank < symheap_state.consecutive), true)) return {true, there};
+  const u64 len = count > ~0ull / sizeof(T) ? ~0ull : count * sizeof(T);
+  return target_on(at, locate(at, len, is_symmetric, pe, access));
 }
 
 }  // namespace engine
@@ -193,10 +218,10 @@ class Team {
   SYMHEAP_DEVICE int n_pes() const { return record_ ? record_->size : symheap_state.n_pes; }
 
   // The number in the world of member `pe`.
-  SYMHEAP_DEVICE int world_pe(int pe) const {
+  SYMHEAP_DEVICE int world_pe(int pe, engine::Access access = engine::Access::Other) const {
     if (!record_) return pe;
-    if (engine::u32(pe) >= engine::u32(record_->size)) engine::refuse(engine::Mistake::Pe, pe, record_->size);
-    if (record_->size > int(engine::MAX_LOCAL_PES)) engine::refuse(engine::Mistake::TeamSpread, record_->size);
+    if (engine::u32(pe) >= engine::u32(record_->size)) engine::refuse(engine::Mistake::TeamPe, int(access), pe, record_->size);
+    if (!record_->world_pes) engine::refuse(engine::Mistake::TooManyTeams, record_->size);
     return record_->world_pes[pe];
   }
 
@@ -211,10 +236,12 @@ class Team {
 
   SYMHEAP_DEVICE engine::TeamRecord *record() const { return record_; }
 
+  SYMHEAP_DEVICE bool spans_nodes() const { return symheap_state.proxy && collective_record().route == engine::TeamRoute::Proxy; }
+
   // The record of a team that can run collectives.
   SYMHEAP_DEVICE engine::TeamRecord &collective_record() const {
     engine::TeamRecord *record = record_ ? record_ : symheap_state.table ? symheap_state.table->teams : nullptr;
-    if (!record || !record->has_counters) engine::refuse(engine::Mistake::TeamSpread, n_pes());
+    if (!record || record->route == engine::TeamRoute::None) engine::refuse(engine::Mistake::TooManyTeams, n_pes());
     return *record;
   }
 
