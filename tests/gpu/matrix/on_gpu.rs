@@ -253,7 +253,9 @@ impl<'a> Rig<'a> {
                     self.notes.slice(INDICES..STATUS).cast::<usize>().slice(..answer as usize);
                 indices.to_vec().into_iter().map(|index| index as u128).collect()
             }
-            (Primitive::Watch { .. } | Primitive::Peek, _) | (Primitive::Load, Form::Blocking) => vec![answer],
+            (Primitive::Watch { .. } | Primitive::Peek, _) | (Primitive::Load, Form::Blocking) => {
+                vec![answer]
+            }
             (Primitive::Atomic(atomic), Form::Blocking) if atomic.fetch => vec![answer],
             _ => Vec::new(),
         }

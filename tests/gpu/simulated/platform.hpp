@@ -78,6 +78,8 @@ template <bool FETCH, class Word> Word native_add(Word *at, Word value) { return
   template <bool FETCH, class Word> Word native_##name(Word *, Word) { abort(); }
 UNUSED_ATOMIC(and) UNUSED_ATOMIC(or) UNUSED_ATOMIC(xor) UNUSED_ATOMIC(min) UNUSED_ATOMIC(max)
 
+template <class T> T &on_stack(T &variables) { return variables; }
+
 inline void fence_acq_rel() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 inline void fence_seq_cst() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void pause() { simulated::yield(true); }

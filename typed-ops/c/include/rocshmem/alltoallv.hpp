@@ -17,12 +17,12 @@ SYMHEAP_DEVICE const symheap::engine::u64 *exchange(symheap::Team team, size_t t
     const TeamRecord &record = team.collective_record();
     if (step > 0 && team.spans_nodes()) {
         const u64 how = symheap::engine::detail(ProxyCollective::Exchange);
-        request_collective<Group>(record, how, 0, 0, 0, {{tag, u64(other), first, second}});
-        return own_words(record) + EXCHANGED;
+        request_collective<Group>(record.slot, how, 0, first, second, tag, other);
+        return own_words(record.slot) + EXCHANGED;
     }
     const int pair = EXCHANGED + step % 2 * 2;
-    if (Group::rank() == 0) store_relaxed(own_words(record) + pair, first), store_relaxed(own_words(record) + pair + 1, second);
-    if (step == 0) return own_words(record) + pair;
+    if (Group::rank() == 0) store_relaxed(own_words(record.slot) + pair, first), store_relaxed(own_words(record.slot) + pair + 1, second);
+    if (step == 0) return own_words(record.slot) + pair;
     // The barrier's release and acquire order these stores before the other member's loads.
     tagged_barrier<Group>(team, tag);
     return record.members[other].counter + pair;

@@ -81,8 +81,8 @@ template <class T, int DIMS> struct Tile {
             for (u64 index = 0; index < count; index += row) {
                 char *out = reinterpret_cast<char *>(element(to, index)), *in = reinterpret_cast<char *>(element(from, index));
                 if (target.is_near) engine::copy_share<Group>(out, in, row * sizeof(T));
-                else if (ACCESS == Access::Put) engine::request_transfer<Group>(false, true, in, out, row * sizeof(T), pe);
-                else engine::request_transfer<Group>(true, true, out, in, row * sizeof(T), pe);
+                else if (ACCESS == Access::Put) engine::request_transfer<Group>(engine::IS_AWAITED, in, out, row * sizeof(T), pe);
+                else engine::request_transfer<Group>(engine::FETCHES | engine::IS_AWAITED, out, in, row * sizeof(T), pe);
             }
             return;
         }

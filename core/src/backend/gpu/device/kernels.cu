@@ -87,10 +87,23 @@ struct InboxArgs {
 extern "C" __global__ void serve_inbox(InboxArgs args) {
   constexpr u64 AFTER_AN_ATOMIC = 1 << 16, AFTER_A_COPY = 1 << 19, LIFETIME = 1 << 22;
   const u64 began = clock64();
+  Inbox &inbox = *args.inbox;
   for (u64 idle_until = AFTER_AN_ATOMIC, age = 0; age < idle_until && age < LIFETIME;) {
-    const Served served = serve<Workgroup>(*args.inbox, *args.lock);
+    const bool has_request = Workgroup::from_first(threadIdx.x == 0 ? take_request(inbox, *args.lock) : 0);
+    const u64 unit = has_request ? inbox.unit : 0, threads = has_request && inbox.is_serial ? 1 : blockDim.x;
+    if (has_request && threadIdx.x < threads) {
+      switch (unit) {
+        case 0: store_relaxed(&inbox.old, apply_any(inbox.atomic)); break;
+        case 1: copy_blocks<1>(inbox.transfer, threadIdx.x, threads); break;
+        case 2: copy_blocks<2>(inbox.transfer, threadIdx.x, threads); break;
+        case 4: copy_blocks<4>(inbox.transfer, threadIdx.x, threads); break;
+        default: copy_blocks<8>(inbox.transfer, threadIdx.x, threads);
+      }
+    }
     age = Workgroup::from_first(clock64() - began);
-    if (served != Served::Nothing) idle_until = age + (served == Served::Copy ? AFTER_A_COPY : AFTER_AN_ATOMIC);
+    if (!has_request) continue;
+    if (threadIdx.x == 0) end_request(inbox, *args.lock);
+    idle_until = age + (unit == 0 ? AFTER_AN_ATOMIC : AFTER_A_COPY);
   }
   if (threadIdx.x == 0) store_relaxed(&args.inbox->has_kernel, 0);
 }

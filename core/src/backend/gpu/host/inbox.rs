@@ -90,7 +90,7 @@ impl InboxWriter {
         let (posted, served, has_kernel) =
             unsafe { (&(*inbox).posted, &(*inbox).served, &(*inbox).has_kernel) };
         let number = posted.load(Relaxed) + 1;
-        // Pairs with the acquire in `serve`.
+        // Pairs with the acquire in `take_request`.
         posted.store(number, Release);
         self.stream.poll(|| {
             // Pairs with the fence before the serving thread's store.

@@ -48,6 +48,7 @@ impl Peers {
             8 => format!(" passes {a}, which is no signal operation"),
             9 => format!(" is refused: {}", atomics::conflict(a as usize, b as usize, c as usize)),
             10 => format!(" in alltoallv sends {a} elements to PE {b}, which expects {c}"),
+            11 => " reaches another node, but it was compiled with SYMHEAP_ONE_NODE".into(),
             _ => {
                 let (first, second) = (a.min(me as i64), a.max(me as i64));
                 return Some(format!(

@@ -133,6 +133,11 @@ impl Peers {
         })
     }
 
+    /// Whether the job has other nodes.
+    pub(super) fn spans_nodes(&self) -> bool {
+        self.node.world_pes.len() < self.node.n_pes
+    }
+
     fn block(&self, local_rank: usize) -> &ControlBlock {
         assert!(local_rank < self.node.world_pes.len());
         // SAFETY: the file has a block for each PE. It began as zeroes, and holds only atomics.
@@ -150,6 +155,11 @@ impl Peers {
             (self.table.base().wrapping_add(offset_of!(DeviceTable, tickets)), 0_u64);
         // SAFETY: both sides have a word.
         unsafe { self.gpu.copy(Action::Get, at, (&raw mut tickets).cast(), 8) }.map(|()| tickets)
+    }
+
+    /// The word `ARGUMENTS` of proxy.hpp, for the team in `slot`.
+    pub(super) fn collective_arguments(&self, slot: usize) -> Option<u64> {
+        Some(self.block(self.node.me).kernel_barriers.get(slot)?[2].load(Relaxed))
     }
 
     /// Tells the kernel that waits in a collective of the team in `slot` that it is complete.

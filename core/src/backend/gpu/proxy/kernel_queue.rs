@@ -104,10 +104,10 @@ impl<'a> KernelQueueReader<'a> {
             return Ok(None);
         }
         let offset = std::ptr::from_ref(slot).addr() - self.queue.memory.on_host(0).addr();
-        // SAFETY: the queue has room for a payload after any slot.
-        let decoded = unsafe {
-            KernelRequest::decode(words, self.queue.memory.on_host(offset + size_of_val(slot)))
-        };
+        let payload = self.queue.memory.on_host(offset + size_of_val(slot));
+        let decoded = KernelRequest::decode(words, payload, |slot| {
+            self.queue.peers.collective_arguments(slot)
+        });
         let (request, slots) =
             decoded.ok_or_else(|| failure("a kernel has overwritten the proxy's queue"))?;
         if request.has_reply() {

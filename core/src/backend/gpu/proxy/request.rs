@@ -6,7 +6,8 @@
 //! | Bits | Field |
 //! |---|---|
 //! | 0 to 3 | The command |
-//! | 4, 5 | Whether an atomic fetches, and whether it follows a fence |
+//! | 4 | Whether it fetches, or is a get |
+//! | 5 | Whether an atomic follows a fence, or the kernel waits for a transfer |
 //! | 6, 7 | The top bits of the operands |
 //! | 8 to 11, 12 to 19 | The elements' kind and width |
 //! | 20 to 23, 24 to 31 | The operator, and which atomic or collective it is |
@@ -39,7 +40,10 @@ pub(crate) enum KernelBuffer {
     /// In the queue, at this address of the host. A put's is valid until the reader next frees slots, and a
     /// get's until the request is complete.
     Payload(*mut u8),
-    Heap(HeapAddress),
+    Heap {
+        at: HeapAddress,
+        is_awaited: bool,
+    },
 }
 
 pub(crate) enum KernelRequest {
@@ -104,10 +108,12 @@ pub(crate) struct KernelCollective {
 
 impl KernelRequest {
     /// Gives the request and the slots that it takes, or `None` if the words make no sense.
-    ///
-    /// # Safety
-    /// `payload` must be the address of the slot after that of the `words`.
-    pub(super) unsafe fn decode(words: [u64; 4], payload: *mut u8) -> Option<(Self, usize)> {
+    /// `payload` is the address of the next slot. `arguments` gives the word of that name for a team's slot.
+    pub(super) fn decode(
+        words: [u64; 4],
+        payload: *mut u8,
+        arguments: impl FnOnce(usize) -> Option<u64>,
+    ) -> Option<(Self, usize)> {
         let field = |first: u32, bits: u32| (words[0] >> first) as usize % (1 << bits);
         let [first, second] = [0, 1]
             .map(|i| words[2 + i] % IS_WRITTEN + (field(6 + i as u32, 1) as u64) * IS_WRITTEN);
@@ -138,10 +144,16 @@ impl KernelRequest {
                 let old = (field(4, 1) == 1).then_some(payload);
                 (Self::Atomic { pe, at, atomic, is_fenced: field(5, 1) == 1, old }, 1 + field(4, 1))
             }
-            command @ 2..=5 => {
-                let (action, skew) = ([Action::Put, Action::Get][command % 2], second as usize);
+            command @ (2 | 3) => {
+                let (action, skew) = ([Action::Put, Action::Get][field(4, 1)], second as usize);
                 let (local, slots) = match command {
-                    4.. => (KernelBuffer::Heap(HeapAddress::decode(second)), 0),
+                    3 => (
+                        KernelBuffer::Heap {
+                            at: HeapAddress::decode(second),
+                            is_awaited: field(5, 1) == 1,
+                        },
+                        0,
+                    ),
                     _ if len > LONGEST_PAYLOAD || skew >= 16 => return None,
                     _ => (
                         KernelBuffer::Payload(payload.wrapping_add(skew)),
@@ -150,15 +162,15 @@ impl KernelRequest {
                 };
                 (Self::Transfer { pe, at, action, len, local }, 1 + slots)
             }
-            6 => (Self::Fence, 1),
-            7 => (Self::Quiet, 1),
-            8 => {
-                // SAFETY: the caller vouches for the slot, which the kernel has written before the words.
-                let [a, b, c, d] = unsafe { payload.cast::<[u64; 4]>().read() };
+            4 => (Self::Fence, 1),
+            5 => (Self::Quiet, 1),
+            6 => {
+                let [a, b]: [u32; 2] = bytemuck::cast(arguments(pe)?);
+                let (tag, size, member) = (a.into(), a as usize, b as usize);
                 let collective = match field(24, 8) {
-                    0 => ProxyCollective::Barrier(a),
-                    1 => ProxyCollective::Exchange { tag: a, other: b as usize, words: [c, d] },
-                    2 => ProxyCollective::Broadcast { root: b as usize },
+                    0 => ProxyCollective::Barrier(tag),
+                    1 => ProxyCollective::Exchange { tag, other: member, words: [first, second] },
+                    2 => ProxyCollective::Broadcast { root: member },
                     3 => ProxyCollective::Fcollect,
                     4 => ProxyCollective::Alltoall,
                     5 => ProxyCollective::Reduce(scalar()?, operator()?),
@@ -175,17 +187,28 @@ impl KernelRequest {
                         collective,
                         buffers,
                         count,
-                        size: a as usize,
+                        size,
                     }),
-                    2,
+                    1,
                 )
             }
             _ => return None,
         })
     }
 
+    /// Whether the kernel waits for its completion.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.has_reply()
+            || matches!(
+                self,
+                Self::Quiet
+                    | Self::Collective(_)
+                    | Self::Transfer { local: KernelBuffer::Heap { is_awaited: true, .. }, .. }
+            )
+    }
+
     /// Whether the kernel waits for an answer in the payload, and gives the slots back afterwards.
-    pub(crate) fn has_reply(&self) -> bool {
+    pub(super) fn has_reply(&self) -> bool {
         matches!(
             self,
             Self::Atomic { old: Some(_), .. }

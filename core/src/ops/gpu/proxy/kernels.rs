@@ -100,7 +100,7 @@ impl<'a> KernelIssuer<'a> {
                     (KernelBuffer::Payload(data), _) => {
                         (Local::private(data), Completion::Deferred)
                     }
-                    (KernelBuffer::Heap(own), _) => {
+                    (KernelBuffer::Heap { at: own, .. }, _) => {
                         (own_bytes(job, own, len)?, Completion::Deferred)
                     }
                 };

@@ -151,9 +151,7 @@ impl ProxyLoop<'_> {
             let Some(request) = self.job.node.expect(self.reader.read()) else {
                 return Ok(self.issuer.flush_if_stale(self.reader.position() > start)?);
             };
-            if request.has_reply()
-                || matches!(request, KernelRequest::Quiet | KernelRequest::Collective(_))
-            {
+            if request.is_awaited() {
                 self.wanted = self.wanted.max(self.reader.position());
             }
             match request {

@@ -27,16 +27,19 @@ template <class N = BitsOf<char>> SYMHEAP_DEVICE u64 detail(ProxyCollective coll
 
 template <class Group> SYMHEAP_OUT_OF_LINE void tagged_barrier(Team team, u64 tag) {
   TeamRecord &record = team.collective_record();
-  if (record.route == TeamRoute::Proxy) return request_collective<Group>(record, detail(ProxyCollective::Barrier), 0, 0, 0, {{tag}});
+  if (record.route == TeamRoute::Proxy) {
+    if (!MAY_LEAVE_NODE) refuse(Mistake::OneNode);
+    return request_collective<Group>(record.slot, detail(ProxyCollective::Barrier), 0, 0, 0, tag);
+  }
   const u64 count = load_relaxed(&record.barriers) + 1;
   Group::sync();
   if (Group::rank() == 0) {
-    if (symheap_state.proxy) order_requests(Command::Quiet);
+    order_requests(Command::Quiet);
     const u64 mine = record.members[record.rank].start + count;
     store_relaxed(&record.barriers, count);
     // Pairs with the other members' acquires below.
     fence_acq_rel();
-    store_relaxed(own_words(record) + mine % 2, mine << TAG_BITS | tag);
+    store_relaxed(own_words(record.slot) + mine % 2, mine << TAG_BITS | tag);
   }
   // Threads of one wave that began to poll could keep the first from its store.
   Group::sync();
@@ -70,8 +73,8 @@ template <class T> SYMHEAP_DEVICE u64 own_buffer(const T *at, u64 count) {
 template <class Group, class T> SYMHEAP_DEVICE void broadcast(Team team, T *dest, const T *source, u64 count, int root) {
   const T *from = remote(source, count, team.world_pe(root, Access::Root), Access::Root).at;
   if (team.spans_nodes())
-    return request_collective<Group>(team.collective_record(), detail(ProxyCollective::Broadcast), own_buffer(dest, count),
-                                     own_buffer(source, count), count, {{sizeof(T), u64(root)}});
+    return request_collective<Group>(team.collective_record().slot, detail(ProxyCollective::Broadcast), own_buffer(dest, count),
+                                     own_buffer(source, count), count, sizeof(T), root);
   tagged_barrier<Group>(team, tag_of(1, sizeof(T), count, root));
   if (team.my_pe() != root || dest != source) copy_share<Group>(dest, from, count * sizeof(T));
   barrier<Group>(team);
@@ -82,8 +85,8 @@ template <class Group, class T> SYMHEAP_DEVICE void broadcast(Team team, T *dest
 template <class Group, class T> SYMHEAP_DEVICE void gather(Team team, T *dest, const T *source, u64 count, ProxyCollective collective) {
   const bool has_parts = collective == ProxyCollective::Alltoall;
   if (team.spans_nodes())
-    return request_collective<Group>(team.collective_record(), detail(collective), own_buffer(dest, count * team.n_pes()),
-                                     own_buffer(source, has_parts ? count * team.n_pes() : count), count, {{sizeof(T)}});
+    return request_collective<Group>(team.collective_record().slot, detail(collective), own_buffer(dest, count * team.n_pes()),
+                                     own_buffer(source, has_parts ? count * team.n_pes() : count), count, sizeof(T));
   tagged_barrier<Group>(team, tag_of(has_parts ? 3 : 2, sizeof(T), count));
   if (has_parts) source += team.my_pe() * count;
 #pragma unroll 1
@@ -120,7 +123,7 @@ SYMHEAP_DEVICE void reduce(Team team, T *dest, const T *source, u64 count) {
   const u64 to = own_buffer(dest, count), from = own_buffer(source, count);
   if (team.spans_nodes()) {
     const u64 how = detail<NumberOf<T>>(u32(ProxyCollective::Reduce) + u32(EXTENT), OP);
-    return request_collective<Group>(team.collective_record(), how, to, from, count, {{sizeof(T)}});
+    return request_collective<Group>(team.collective_record().slot, how, to, from, count, sizeof(T));
   }
   tagged_barrier<Group>(team, tag_of(4, sizeof(T), count, u32(NumberOf<T>::kind) << 16 | u32(EXTENT) << 8 | u32(OP)));
   const Members members = {u32(team.n_pes()), team, reinterpret_cast<char *>(dest), reinterpret_cast<const char *>(source)};

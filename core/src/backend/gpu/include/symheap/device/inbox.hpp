@@ -22,39 +22,55 @@ struct InboxLock {
 
 static_assert(sizeof(Inbox) == 592 && sizeof(InboxLock) == 16, "layout.rs has other sizes");
 
-enum class Served : int { Nothing, Atomic, Copy };
-
-// Carries out the request in the inbox, unless there is none or another group is at it.
-template <class Group> SYMHEAP_DEVICE Served serve(Inbox &inbox, InboxLock &lock) {
-  u64 posted = 0;
-  // The exchange pairs with the fence of the last group that served, and the acquire with the host's release.
-  if (Group::rank() == 0 && !load_relaxed(&lock.is_held) && !exchange(&lock.is_held, 1)) {
-    posted = load_acquire(&inbox.posted);
-    if (posted == load_relaxed(&lock.served)) posted = 0, exchange(&lock.is_held, 0);
-  }
-  if ((posted = Group::from_first(posted)) == 0) return Served::Nothing;
-
-  const u64 unit = inbox.unit, threads = inbox.is_serial ? 1 : Group::size();
-  // Releases the host's earlier work to whoever acquires what is written here.
+// Gives the number of the inbox's request and takes the lock, unless there is none or another thread is at it.
+SYMHEAP_DEVICE u64 take_request(Inbox &inbox, InboxLock &lock) {
+  // The exchange pairs with the fence in `end_request`, and the acquire with the host's release.
+  if (load_relaxed(&lock.is_held) || exchange(&lock.is_held, 1)) return 0;
+  const u64 posted = load_acquire(&inbox.posted);
+  if (posted == load_relaxed(&lock.served)) return exchange(&lock.is_held, 0), 0;
+  store_relaxed(&lock.served, posted);
+  // Releases the host's earlier work to whoever acquires what the request writes.
   fence_acq_rel();
-  if (Group::rank() < threads) {
-    switch (unit) {
-      case 0: store_relaxed(&inbox.old, apply_any(inbox.atomic)); break;
-      case 1: copy_blocks<1>(inbox.transfer, Group::rank(), threads); break;
-      case 2: copy_blocks<2>(inbox.transfer, Group::rank(), threads); break;
-      case 4: copy_blocks<4>(inbox.transfer, Group::rank(), threads); break;
-      default: copy_blocks<8>(inbox.transfer, Group::rank(), threads);
+  return posted;
+}
+
+SYMHEAP_DEVICE void end_request(Inbox &inbox, InboxLock &lock) {
+  // Pairs with the host's acquiring load, and with the next holder's exchange.
+  fence_acq_rel();
+  store_relaxed(&inbox.served, load_relaxed(&lock.served));
+  exchange(&lock.is_held, 0);
+}
+
+template <class Bits> SYMHEAP_DEVICE void copy_word(char *to, const char *from) { write(to, read<Bits>(from, true), true); }
+
+// Copies the transfer's units in their order, with few registers.
+SYMHEAP_DEVICE void copy_in_order(const Inbox &inbox) {
+  const volatile TransferArgs &args = inbox.transfer;
+  struct {
+    char *to;
+    const char *from;
+    u32 next, block, dim;
+  } variables;
+  auto &at = on_stack(variables);
+#pragma unroll 1
+  for (at.next = args.begin; at.next < args.end; at.next = at.next + 1) {
+    at.block = at.next / u32(args.block);
+    const u32 within = (at.next - at.block * u32(args.block)) * u32(inbox.unit);
+    at.to = args.to + within, at.from = args.from + within;
+    if (args.offsets) at.to = at.to + args.offsets[at.block].to, at.from = at.from + args.offsets[at.block].from;
+#pragma unroll 1
+    for (at.dim = 0; at.dim < args.rank; at.dim = at.dim + 1) {
+      const u32 step = at.block % u32(args.strides[at.dim].count);
+      at.to = at.to + step * args.strides[at.dim].to, at.from = at.from + step * args.strides[at.dim].from;
+      at.block = at.block / u32(args.strides[at.dim].count);
+    }
+    switch (inbox.unit) {
+      case 1: copy_word<u8>(at.to, at.from); break;
+      case 2: copy_word<u16>(at.to, at.from); break;
+      case 4: copy_word<u32>(at.to, at.from); break;
+      default: copy_word<u64>(at.to, at.from);
     }
   }
-  Group::sync();
-  if (Group::rank() == 0) {
-    store_relaxed(&lock.served, posted);
-    // Pairs with the host's acquiring load, and with the next holder's exchange.
-    fence_acq_rel();
-    store_relaxed(&inbox.served, posted);
-    store_relaxed(&lock.is_held, 0);
-  }
-  return unit == 0 ? Served::Atomic : Served::Copy;
 }
 
 }  // namespace engine

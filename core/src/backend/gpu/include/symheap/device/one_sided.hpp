@@ -18,12 +18,12 @@ SYMHEAP_DEVICE int n_pes() { return Team{}.n_pes(); }
 // group call that it took part in. It is the release that a peer's wait or fetch pairs with.
 SYMHEAP_DEVICE void fence() {
   engine::fence_acq_rel();
-  if (symheap_state.proxy) engine::order_requests(engine::Command::Fence);
+  engine::order_requests(engine::Command::Fence);
 }
 
 // Completes those operations: of two PEs that each put, quiet and get, one sees the other's put.
 SYMHEAP_DEVICE void quiet() {
-  if (symheap_state.proxy) engine::order_requests(engine::Command::Quiet);
+  engine::order_requests(engine::Command::Quiet);
   engine::fence_seq_cst();
 }
 
@@ -64,21 +64,21 @@ template <class Group, bool BLOCKS = true, class T> SYMHEAP_DEVICE void put(Team
   pe = team.world_pe(pe, Access::Put);
   const Target<T> target = remote(dest, count, pe, Access::Put);
   if (target.is_near) copy<Group>(target.at, source, count * sizeof(T));
-  else request_transfer<Group>(false, BLOCKS, reinterpret_cast<char *>(const_cast<T *>(source)), dest, count * sizeof(T), pe);
+  else request_transfer<Group>(BLOCKS * IS_AWAITED, source, dest, count * sizeof(T), pe);
 }
 
 template <class Group, bool BLOCKS = true, class T> SYMHEAP_DEVICE void get(Team team, T *dest, const T *source, u64 count, int pe) {
   pe = team.world_pe(pe, Access::Get);
   const Target<T> target = remote(source, count, pe, Access::Get);
   if (target.is_near) copy<Group>(dest, target.at, count * sizeof(T));
-  else request_transfer<Group>(true, BLOCKS, reinterpret_cast<char *>(dest), source, count * sizeof(T), pe);
+  else request_transfer<Group>(FETCHES | BLOCKS * IS_AWAITED, dest, source, count * sizeof(T), pe);
 }
 
 // An atomic on world PE `pe`, which is on another node. Gives the old bits if `flags` has FETCHES.
 template <class N, class T>
 SYMHEAP_DEVICE typename N::Bits request_atomic(const T *at, int pe, u64 flags, Primitive primitive, u64 value = 0, u64 compare = 0,
                                                Operator op = Operator::Sum) {
-  return typename N::Bits(request_word(head(Command::Atomic, pe) | flags | detail<N>(u32(primitive), op), at, value, compare));
+  return typename N::Bits(submit(head(Command::Atomic, pe) | flags | detail<N>(u32(primitive), op), heap_address(at), value, compare));
 }
 
 template <class T> using BitsOf = Number<Kind::Unsigned, sizeof(T)>;
@@ -88,12 +88,12 @@ template <class T> SYMHEAP_DEVICE void store(Team team, T *dest, Value<T> value,
   const Target<T> target = remote(dest, 1, pe, Access::Store);
   if constexpr (IS_WORD<T>) {
     if (target.is_near) store_relaxed(word(target.at), bits(value));
-    else request_word(head(Command::Store, pe) | detail<BitsOf<T>>(0), word(dest), bits(value), 0);
+    else submit(head(Command::Store, pe) | detail<BitsOf<T>>(0), heap_address(dest), bits(value), 0);
   } else if (target.is_near) {
     *target.at = value;
   } else {
     T own = value;
-    request_transfer<Thread>(false, true, reinterpret_cast<char *>(&own), dest, sizeof(T), pe);
+    request_transfer<Thread>(IS_AWAITED, &own, dest, sizeof(T), pe);
   }
 }
 
@@ -105,7 +105,7 @@ template <class T> SYMHEAP_DEVICE T load(Team team, const T *source, int pe) {
   } else {
     if (target.is_near) return *target.at;
     T own;
-    request_transfer<Thread>(true, true, reinterpret_cast<char *>(&own), source, sizeof(T), pe);
+    request_transfer<Thread>(FETCHES | IS_AWAITED, &own, source, sizeof(T), pe);
     return own;
   }
 }

@@ -72,6 +72,8 @@ using i64 = long long;
 // the others failing. So those are loops.
 constexpr bool ALL_NATIVE = false;
 
+template <class T> SYMHEAP_DEVICE T &on_stack(T &variables) { return variables; }
+
 SYMHEAP_DEVICE void fence_acq_rel() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
 SYMHEAP_DEVICE void fence_seq_cst() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 SYMHEAP_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
@@ -148,6 +150,14 @@ template <class F> SYMHEAP_DEVICE F rounded_product(F left, F right) {
   }
 
 constexpr bool ALL_NATIVE = true;
+
+// A kernel gets the registers that it has in use at a call, and those of the callee on top, whether or not it
+// ever makes the call. So a slow path keeps its variables on the stack. The compiler must not see through this.
+template <class T> SYMHEAP_DEVICE volatile T &on_stack(T &variables) {
+  T *address = &variables;
+  asm volatile("" : "+l"(address));
+  return *address;
+}
 
 SYMHEAP_DEVICE void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 SYMHEAP_DEVICE void fence_seq_cst() { asm volatile("fence.sc.sys;" ::: "memory"); }

@@ -17,8 +17,8 @@ struct ProxyQueue {
 
 static_assert(sizeof(ProxyQueue) == 4227232, "layout.rs has other sizes");
 
-enum class Command : u32 { Store, Atomic, Put, Get, PutFromHeap, GetIntoHeap, Fence, Quiet, Collective };
-constexpr u64 FETCHES = 1 << 4, IS_FENCED = 1 << 5, IS_WRITTEN = 1ull << 63;
+enum class Command : u32 { Store, Atomic, Payload, InPlace, Fence, Quiet, Collective };
+constexpr u64 FETCHES = 1 << 4, IS_FENCED = 1 << 5, IS_AWAITED = 1 << 5, IS_WRITTEN = 1ull << 63;
 
 // A request's first word. `subject` is a world PE, or the slot of a collective's team.
 SYMHEAP_DEVICE u64 head(Command command, int subject = 0) { return u64(command) | u64(subject) << 32; }
@@ -34,162 +34,194 @@ SYMHEAP_DEVICE u64 heap_address(const void *at) {
   return u64(&heap - symheap_state.heaps) << 62 | (u64(at) - heap.base);
 }
 
-SYMHEAP_OUT_OF_LINE void help_with_inbox() {
-  // One request is mostly followed by another.
-  for (int looks = 0; looks < 1; looks++)
-    if (serve<Thread>(*symheap_state.inbox, *symheap_state.inbox_lock) != Served::Nothing) looks = -8;
+// Serves the request in the inbox, if there is one.
+SYMHEAP_OUT_OF_LINE bool help_with_inbox() {
+  if (!take_request(*symheap_state.inbox, *symheap_state.inbox_lock)) return false;
+  if (symheap_state.inbox->unit == 0) store_relaxed(&symheap_state.inbox->old, apply_any(symheap_state.inbox->atomic));
+  else copy_in_order(*symheap_state.inbox);
+  end_request(*symheap_state.inbox, *symheap_state.inbox_lock);
+  return true;
 }
 
 // For a thread that polls. Its grid may leave no room for the kernel that serves the inbox, so the
-// thread does that itself, for a thirty-second of the time.
+// thread does that itself, for a sixteenth of the time.
 SYMHEAP_DEVICE void help_now_and_then() {
-  if (__builtin_expect(symheap_state.proxy && u32(clock64()) % (1 << 16) < 1 << 11, false)) help_with_inbox();
+  if (__builtin_expect(has_proxy() && u32(clock64()) % (1 << 16) < 1 << 12, false)) help_with_inbox();
 }
 
 // What a wait does between two looks.
 SYMHEAP_DEVICE void idle() { help_now_and_then(), pause(); }
 
-// Waits until a counter that the host raises has reached `wanted`, and gives its value. Every look
-// crosses the bus, so a wait that lasts sleeps for a sixteenth of its time.
-SYMHEAP_OUT_OF_LINE u64 await_host(const u64 *counter, u64 wanted) {
+// A request on its way to the queue.
+struct Request {
+  u64 head, address, first, second, ticket;
+  // The counter of the host's that it waits for, the value that it wants, and since when.
+  const u64 *counter;
+  u64 wanted, began;
+};
+
+// Gives the counter's value. Every look crosses the bus, so a wait that lasts sleeps for a sixteenth of its time.
+template <class R> SYMHEAP_DEVICE u64 await_host(R &request) {
   constexpr u64 EAGER_FOR = 1 << 16, LONGEST_SLEEP = 1 << 20;
-  for (const u64 began = clock64();;) {
+  for (request.began = clock64();;) {
     // Pairs with the host's releasing store.
-    const u64 seen = load_acquire(counter), waited = clock64() - began;
-    if (seen >= wanted) return seen;
-    if (waited < EAGER_FOR) continue;
-    help_with_inbox();
-    delay(waited / 16 < LONGEST_SLEEP ? waited / 16 : LONGEST_SLEEP);
+    const u64 seen = load_acquire(request.counter), waited = clock64() - request.began;
+    if (seen >= request.wanted) return seen;
+    if (waited >= EAGER_FOR && !help_with_inbox()) {
+      const u64 share = (clock64() - request.began) / 16;
+      delay(share < LONGEST_SLEEP ? share : LONGEST_SLEEP);
+    }
   }
 }
 
-// As `await_host`, for a counter of which `known` has an earlier value.
-SYMHEAP_DEVICE void await_counter(const u64 *counter, u64 *known, u64 wanted) {
-  if (load_acquire(known) >= wanted) return;
-  const u64 seen = await_host(counter, wanted);
+// Waits until the queue's `completed`, or else its `freed`, has reached `wanted`.
+template <bool COMPLETED, class R> SYMHEAP_DEVICE void await_queue(R &request, u64 wanted) {
+  auto known = [] { return COMPLETED ? &symheap_state.table->known_completed : &symheap_state.table->known_freed; };
+  if (load_acquire(known()) >= wanted) return;
+  request.counter = COMPLETED ? &symheap_state.proxy->completed : &symheap_state.proxy->freed, request.wanted = wanted;
+  const u64 seen = await_host(request);
   // Pairs with the acquire above, in other threads.
   fence_acq_rel();
-  store_relaxed(known, seen);
+  store_relaxed(known(), seen);
 }
 
-// Takes `slots` slots, and gives the ticket of the first once all are free. The lanes that come here
-// together take theirs with one atomic, and wait as one.
-SYMHEAP_OUT_OF_LINE u64 reserve(u32 slots) {
+// Waits until the request, and all before it, are complete.
+template <class R> SYMHEAP_DEVICE void await_completion(R &request) { await_queue<true>(request, request.ticket + 1); }
+
+// Takes `slots` slots, and waits until they are free. The lanes that come here together take theirs with one
+// atomic, and wait as one.
+template <class R> SYMHEAP_DEVICE void reserve(R &request, u32 slots) {
   const u64 lanes = active_lanes();
-  const u32 leader = __ffsll(lanes) - 1;
   u32 before = 0, total = 0;
+#pragma unroll 1
   for (u64 rest = lanes; rest; rest &= rest - 1) {
-    const u32 lane = __ffsll(rest) - 1;
-    if (lane == Wave::rank()) before = total;
-    total += from_lane(lanes, slots, lane);
+    if (u32(__ffsll(rest) - 1) == Wave::rank()) before = total;
+    total += from_lane(lanes, slots, __ffsll(rest) - 1);
   }
   u64 first = 0;
-  if (Wave::rank() == leader) {
+  if (before == 0) {
     first = native_add<true>(symheap_state.table->tickets, u64(total));
     store_relaxed(symheap_state.proxy->is_used, 1);
-    if (first + total > QUEUE_SLOTS)
-      await_counter(&symheap_state.proxy->freed, &symheap_state.table->known_freed, first + total - QUEUE_SLOTS);
   }
-  sync_lanes(lanes);
-  return from_lane(lanes, first, leader) + before;
+  first = from_lane(lanes, first, __ffsll(lanes) - 1);
+  request.ticket = first + before;
+  if (first + total > QUEUE_SLOTS) await_queue<false>(request, first + total - QUEUE_SLOTS);
 }
 
 SYMHEAP_DEVICE u64 *slot(u64 ticket) { return symheap_state.proxy->slots[ticket % QUEUE_SLOTS]; }
 SYMHEAP_DEVICE u64 *payload(u64 ticket) { return slot(ticket) + 4; }
 
-SYMHEAP_DEVICE void post(u64 ticket, u64 head, u64 address = 0, u64 first = 0, u64 second = 0) {
-  u64 *words = slot(ticket);
-  store_relaxed(words + 3, second | IS_WRITTEN);
-  store_relaxed(words + 2, first | IS_WRITTEN);
-  store_relaxed(words + 1, address | IS_WRITTEN);
-  store_relaxed(words, head | first >> 63 << 6 | second >> 63 << 7 | IS_WRITTEN);
+template <class R> SYMHEAP_DEVICE void post(R &request) {
+  u64 *words = slot(request.ticket);
+  store_relaxed(words + 3, request.second | IS_WRITTEN);
+  store_relaxed(words + 2, request.first | IS_WRITTEN);
+  store_relaxed(words + 1, request.address | IS_WRITTEN);
+  store_relaxed(words, request.head | request.first >> 63 << 6 | request.second >> 63 << 7 | IS_WRITTEN);
 }
 
-// Waits until the request with `ticket`, and all before it, are complete.
-SYMHEAP_DEVICE void await_completion(u64 ticket) {
-  await_counter(&symheap_state.proxy->completed, &symheap_state.table->known_completed, ticket + 1);
-}
-
-// Hands a fence or a quiet to the host, unless all requests so far are known to be complete.
-SYMHEAP_OUT_OF_LINE void order_requests(Command command) {
-  if (load_relaxed(symheap_state.table->tickets) <= load_acquire(&symheap_state.table->known_completed)) return;
-  const u64 ticket = reserve(1);
-  post(ticket, head(command));
-  if (command == Command::Quiet) await_completion(ticket);
-}
-
-// A store or an atomic. Gives the word's old bits, if it fetches them.
-SYMHEAP_OUT_OF_LINE u64 request_word(u64 head, const void *at, u64 value, u64 compare) {
-  const u64 ticket = reserve(head & FETCHES ? 2 : 1);
-  post(ticket, head, heap_address(at), value, compare);
-  if (!(head & FETCHES)) return 0;
-  await_completion(ticket);
+// A request with no payload but its reply: a word's old bits, which this gives.
+SYMHEAP_OUT_OF_LINE u64 submit(u64 head, u64 address, u64 value, u64 compare) {
+  Request variables;
+  auto &request = on_stack(variables);
+  request.head = head, request.address = address, request.first = value, request.second = compare;
+  reserve(request, head & FETCHES ? 2 : 1);
+  post(request);
+  if (request.head & FETCHES || request.head == u64(Command::Quiet)) await_completion(request);
+  if (!(request.head & FETCHES)) return 0;
   // The acquire keeps this load before the store that gives the slots back.
-  const u64 old = load_acquire(payload(ticket));
-  store_relaxed(slot(ticket), 0);
+  const u64 old = load_acquire(payload(request.ticket));
+  store_relaxed(slot(request.ticket), 0);
   return old;
 }
 
-// A put or a get. The host reads or writes a local side in a heap by itself, if that is long or the
-// call need not wait for it. Other data passes through the queue, a piece at a time.
-template <class Group> SYMHEAP_OUT_OF_LINE void request_transfer(bool gets, bool blocks, char *local, const void *at, u64 len, int pe) {
+// Hands a fence or a quiet to the host, unless all requests so far are known to be complete.
+SYMHEAP_DEVICE void order_requests(Command command) {
+  const DeviceTable *table = symheap_state.table;
+  if (has_proxy() && load_relaxed(table->tickets) > load_acquire(&table->known_completed)) submit(head(command), 0, 0, 0);
+}
+
+// This thread's share of a copy whose two ends are equally misaligned.
+template <class Group> SYMHEAP_DEVICE void copy_payload(char *to, const char *from, u32 len) {
+  const u32 before = -u32(u64(to)) % 16 < len ? -u32(u64(to)) % 16 : len, wide = (len - before) & ~15u;
+#pragma unroll 1
+  for (u32 at = before + 16 * Group::rank(); at < before + wide; at += 16 * Group::size()) copy_word<u128>(to + at, from + at);
+#pragma unroll 1
+  for (u32 at = Group::rank(); at < len - wide; at += Group::size()) {
+    const u32 byte = at < before ? at : at + wide;
+    to[byte] = from[byte];
+  }
+}
+
+// A put, or with FETCHES in `flags` a get. The host reads or writes a local side in a heap by itself, if that is
+// long or the call is not IS_AWAITED. Other data passes through the queue, a piece at a time.
+template <class Group> SYMHEAP_OUT_OF_LINE void request_transfer(u32 flags, const void *local, const void *at, u64 len, int pe) {
   // The pieces of all of a wave's threads must fit in the queue together.
-  const u64 piece = Group::size() == 1 ? LONGEST_PAYLOAD / 8 : LONGEST_PAYLOAD;
-  const bool is_in_place = len > 0 && has(heap_of(local), local, len) && (len > piece || (gets && !blocks));
-  Group::sync();
-  if (is_in_place && Group::rank() == 0) {
-    // Pairs with the host's acquiring loads of the request.
-    fence_acq_rel();
-    post(reserve(1), head(gets ? Command::GetIntoHeap : Command::PutFromHeap, pe), heap_address(at), len, heap_address(local));
-    if (blocks) order_requests(Command::Quiet);
-  }
-  for (u64 done = 0; !is_in_place && done < len; done += piece) {
-    // The payload is as misaligned as the local side, so that the copy can take wide units.
-    const u64 part = len - done < piece ? len - done : piece, skew = u64(local) % 16;
-    const u64 ticket = Group::from_first(Group::rank() == 0 ? reserve(1 + (skew + part + 31) / 32) : 0);
-    char *data = reinterpret_cast<char *>(payload(ticket)) + skew;
-    if (gets && Group::rank() == 0) {
-      post(ticket, head(Command::Get, pe), heap_address(at) + done, part, skew);
-      await_completion(ticket);
+  auto piece = [] { return Group::size() == 1 ? LONGEST_PAYLOAD / 8 : LONGEST_PAYLOAD; };
+  struct : Request {
+    char *local;
+    u64 left;
+    bool gets, is_in_place;
+  } variables;
+  auto &request = on_stack(variables);
+  request.local = static_cast<char *>(const_cast<void *>(local)), request.left = len, request.gets = flags & FETCHES;
+  request.is_in_place = has(heap_of(local), request.local, len) && (len > piece() || flags == FETCHES);
+  request.head = head(request.is_in_place ? Command::InPlace : Command::Payload, pe) | flags, request.address = heap_address(at);
+  // A payload is as misaligned as the local side, so that the copy can take wide units.
+  request.second = request.is_in_place ? heap_address(local) : u64(local) % 16;
+  auto data = [&] { return reinterpret_cast<char *>(payload(request.ticket)) + request.second; };
+
+  for (Group::sync(); request.left > 0; Group::sync()) {
+    request.first = request.is_in_place || request.left < piece() ? request.left : piece();
+    if (Group::rank() == 0) reserve(request, request.is_in_place ? 1 : 1 + (request.second + request.first + 31) / 32);
+    request.ticket = Group::from_first(request.ticket);
+    Group::sync();
+    if (!request.gets && !request.is_in_place) copy_payload<Group>(data(), request.local, request.first), Group::sync();
+    if (Group::rank() == 0) {
+      // Pairs with the host's acquiring loads of the request.
+      if (!request.gets || request.is_in_place) fence_acq_rel();
+      post(request);
+      if (request.is_in_place ? request.head & IS_AWAITED : request.gets) await_completion(request);
     }
-    Group::sync();
-    copy_unaligned<Group>(gets ? local + done : data, gets ? data : local + done, part);
-    Group::sync();
-    if (Group::rank() != 0) continue;
-    // Pairs with the host's acquiring load of the request's first word.
-    fence_acq_rel();
-    if (gets) store_relaxed(slot(ticket), 0);
-    else post(ticket, head(Command::Put, pe), heap_address(at) + done, part, skew);
+    if (request.gets && !request.is_in_place) {
+      Group::sync();
+      copy_payload<Group>(request.local, data(), request.first);
+      Group::sync();
+      // Pairs with the host's acquiring load of the request's first word.
+      if (Group::rank() == 0) fence_acq_rel(), store_relaxed(slot(request.ticket), 0);
+    }
+    request.local = request.local + request.first, request.address = request.address + request.first;
+    request.left = request.left - request.first;
   }
-  Group::sync();
 }
 
 enum class ProxyCollective : u32 { Barrier, Exchange, Broadcast, Fcollect, Alltoall, Reduce, InclusiveScan, ExclusiveScan };
 
-// What a collective's request has beyond its own words.
-struct CollectiveArgs {
-  // A data collective's element size and root; or a barrier's tag, the
-  // member whose two words an exchange wants, and this member's two.
-  u64 words[4];
-};
+// The words of this PE that belong to the team in `slot`. The first two count its barriers.
+SYMHEAP_DEVICE u64 *own_words(int slot) { return symheap_state.own_block->kernel_barriers[slot]; }
+constexpr int ARGUMENTS = 2, EXCHANGED = 3, IS_DONE = 7;
 
-// The words of this PE that follow a team's barrier counter.
-SYMHEAP_DEVICE u64 *own_words(const TeamRecord &record) { return symheap_state.own_block->kernel_barriers[record.slot]; }
-constexpr int EXCHANGED = 3, IS_DONE = 7;
+// Has the host complete the earlier requests, and run a collective. It keeps no slot while it waits: another
+// member may first need a request that is behind it in the queue.
+SYMHEAP_OUT_OF_LINE void submit_collective(u64 head, u64 dest, u64 source, u64 count) {
+  Request variables;
+  auto &request = on_stack(variables);
+  request.head = head, request.address = dest, request.first = source, request.second = count;
+  store_relaxed(own_words(head >> 32) + IS_DONE, 0);
+  reserve(request, 1);
+  // Pairs with the host's acquiring loads of the request.
+  fence_acq_rel();
+  post(request);
+  request.counter = own_words(request.head >> 32) + IS_DONE, request.wanted = 1;
+  await_host(request);
+}
 
-// Has the host complete the earlier requests, and run a collective. It keeps no slot while it waits:
-// another member may first need a request that is behind it in the queue.
+// The team's own words take two more arguments: a barrier's tag, or the elements' size and a root.
 template <class Group>
-SYMHEAP_OUT_OF_LINE void request_collective(const TeamRecord &record, u64 detail, u64 dest, u64 source, u64 count, CollectiveArgs args) {
+SYMHEAP_DEVICE void request_collective(int slot, u64 detail, u64 dest, u64 source, u64 count, u32 size_or_tag, u32 member = 0) {
   Group::sync();
   if (Group::rank() == 0) {
-    store_relaxed(own_words(record) + IS_DONE, 0);
-    const u64 ticket = reserve(2);
-    for (int i = 0; i < 4; i++) store_relaxed(payload(ticket) + i, args.words[i]);
-    // Pairs with the host's acquiring loads of the request.
-    fence_acq_rel();
-    post(ticket, head(Command::Collective, record.slot) | detail, dest, source, count);
-    await_host(own_words(record) + IS_DONE, 1);
+    store_relaxed(own_words(slot) + ARGUMENTS, u64(member) << 32 | size_or_tag);
+    submit_collective(head(Command::Collective, slot) | detail, dest, source, count);
   }
   Group::sync();
 }

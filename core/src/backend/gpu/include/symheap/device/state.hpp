@@ -107,7 +107,7 @@ namespace engine {
 
 // mistakes.rs has the message for each, and the words for each kind of call.
 enum class Mistake : int {
-  Pe, TeamPe, Address, Misaligned, TeamUnknown, TooManyTeams, Context, Comparison, Signal, Domain, Alltoallv, Mismatch
+  Pe, TeamPe, Address, Misaligned, TeamUnknown, TooManyTeams, Context, Comparison, Signal, Domain, Alltoallv, OneNode, Mismatch
 };
 enum class Access : int { Put, Get, Store, Load, Atomic, Root, Other };
 
@@ -137,6 +137,15 @@ static __device__ u32 reporting;
   delay(block ? 1ll << 34 : 1ll << 26);
   trap();
 }
+
+// A program may define SYMHEAP_ONE_NODE, which spares its kernels the registers of calls to other nodes.
+#ifdef SYMHEAP_ONE_NODE
+constexpr bool MAY_LEAVE_NODE = false;
+#else
+constexpr bool MAY_LEAVE_NODE = true;
+#endif
+
+SYMHEAP_DEVICE bool has_proxy() { return MAY_LEAVE_NODE && symheap_state.proxy; }
 
 // In place of the local rank of a PE that is not on this node.
 constexpr u32 ELSEWHERE = MAX_LOCAL_PES;
@@ -172,7 +181,9 @@ template <class T> SYMHEAP_DEVICE T *on_local_pe(const T *at, u32 local_rank) {
 SYMHEAP_OUT_OF_LINE u32 locate(const void *at, u64 len, bool is_symmetric, int pe, Access access) {
   if (u32(pe) >= u32(symheap_state.n_pes) || symheap_state.local_pes == 0) refuse(Mistake::Pe, i64(access), pe, symheap_state.n_pes);
   if (!is_symmetric && len > 0) refuse(Mistake::Address, i64(access), pe, i64(at), i64(len));
-  return find_local_rank(pe);
+  const u32 local_rank = find_local_rank(pe);
+  if (!MAY_LEAVE_NODE && local_rank == ELSEWHERE) refuse(Mistake::OneNode);
+  return local_rank;
 }
 
 // Symmetric elements on some PE.
@@ -183,7 +194,7 @@ template <class T> struct Target {
 };
 
 template <class T> SYMHEAP_DEVICE Target<T> target_on(const T *at, u32 local_rank) {
-  return {local_rank != ELSEWHERE, on_local_pe(at, local_rank % MAX_LOCAL_PES)};
+  return {!MAY_LEAVE_NODE || local_rank != ELSEWHERE, on_local_pe(at, local_rank % MAX_LOCAL_PES)};
 }
 
 // Checks `count` symmetric elements on world PE `pe`. With none, any address will do.
@@ -236,7 +247,7 @@ class Team {
 
   SYMHEAP_DEVICE engine::TeamRecord *record() const { return record_; }
 
-  SYMHEAP_DEVICE bool spans_nodes() const { return symheap_state.proxy && collective_record().route == engine::TeamRoute::Proxy; }
+  SYMHEAP_DEVICE bool spans_nodes() const { return engine::has_proxy() && collective_record().route == engine::TeamRoute::Proxy; }
 
   // The record of a team that can run collectives.
   SYMHEAP_DEVICE engine::TeamRecord &collective_record() const {
