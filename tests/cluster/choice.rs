@@ -7,7 +7,7 @@ use symheap_tests::finish;
 /// part of what it says.
 type LinkChoice = (Option<&'static str>, &'static str, bool, &'static str);
 
-const CHOICES: [LinkChoice; 7] = [
+const CHOICES: [LinkChoice; 8] = [
     (None, "", true, "through MPI, since libfabric finds no RDMA hardware"),
     (Some(""), "", true, "on lo, since it has RDMA hardware"),
     (Some(""), "SYMHEAP_NETWORK=mpi", true, "through MPI, as SYMHEAP_NETWORK asks"),
@@ -24,6 +24,7 @@ const CHOICES: [LinkChoice; 7] = [
         "SYMHEAP_NETWORK is ofi, but libfabric has no provider for FI_PROVIDER=cxi",
     ),
     (None, "FI_PROVIDER=efa", false, "libfabric has no provider for FI_PROVIDER=efa"),
+    (Some(""), "SYMHEAP_NETWORK=tcp", true, "through plain TCP, as SYMHEAP_NETWORK asks"),
     (None, "SYMHEAP_NETWORK=ucx", false, "SYMHEAP_NETWORK is \"ucx\""),
 ];
 

@@ -202,7 +202,9 @@ int main(int, char **argv)
     me = rocshmem_my_pe(), n = rocshmem_n_pes(), next = (me + 1) % n, previous = (me + n - 1) % n;
     HIP(hipSetDevice(0));
     rocshmem_init();
-    CHECK(n == rocshmem_n_pes() && n <= 7 && rocshmem_query_backend_type() == BackendType::IPC_BACKEND);
+    CHECK(n == rocshmem_n_pes() && n <= 7);
+    const bool is_one_node = rocshmem_team_n_pes(ROCSHMEM_TEAM_SHARED) == n;
+    CHECK(rocshmem_query_backend_type() == (is_one_node ? BackendType::IPC_BACKEND : BackendType::RO_BACKEND));
 
     // This module is told of the job before the first allocation.
     hipModule_t module;
@@ -219,7 +221,7 @@ int main(int, char **argv)
     }
     run_and_unload(module, word);
     check_module_in_graph(file.c_str(), word);
-    check_pointers_and_buffers(word);
+    if (is_one_node) check_pointers_and_buffers(word);
 
     rocshmem_team_t reversed;
     rocshmem_team_split_strided(ROCSHMEM_TEAM_WORLD, n - 1, -1, n, nullptr, 0, &reversed);

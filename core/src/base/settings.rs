@@ -40,6 +40,7 @@ impl fmt::Display for HeapKind {
 pub(crate) enum LinkKind {
     Mpi,
     Ofi,
+    Tcp,
 }
 
 /// An environment variable that symheap reads.
@@ -71,8 +72,8 @@ variables! {
         "the node's memory divided among its PEs, or less under ulimit -v or -f; 1G for pinned and device",
         "Size of each heap on each PE, in bytes or with k, m, g or t (powers of 1024), up to 16t";
     GPU = "SYMHEAP_GPU", "the first that has a GPU", "Which back end a build with both uses: cuda or hip";
-    NETWORK = "SYMHEAP_NETWORK", "ofi if there is RDMA hardware or MPI cannot serve, otherwise mpi",
-        "The link between nodes: mpi, or ofi for libfabric, whose own FI_PROVIDER picks the provider";
+    NETWORK = "SYMHEAP_NETWORK", "ofi if there is RDMA hardware or MPI cannot serve, otherwise mpi; tcp if neither can",
+        "The link between nodes: mpi, tcp, or ofi for libfabric, whose own FI_PROVIDER picks the provider";
     JOIN_SECONDS = "SYMHEAP_JOIN_SECONDS", "120",
         "How long a job that starts from a unique id waits for its ranks, from the first on; 0 for ever";
     STALL_SECONDS = "SYMHEAP_STALL_SECONDS", "60",
@@ -236,7 +237,8 @@ fn parse_link(text: &str) -> Result<LinkKind, String> {
     match text {
         "mpi" => Ok(LinkKind::Mpi),
         "ofi" | "libfabric" => Ok(LinkKind::Ofi),
-        _ => Err("mpi or ofi".into()),
+        "tcp" => Ok(LinkKind::Tcp),
+        _ => Err("mpi, ofi or tcp".into()),
     }
 }
 

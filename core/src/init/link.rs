@@ -1,6 +1,6 @@
 //! Chooses the link between the nodes of a job. All PEs make the same choice.
 
-use crate::backend::network::{Link, Provider, packet_size};
+use crate::backend::network::{Link, Provider, TcpLink, packet_size};
 use crate::base::{AllGatherExt, Error, LinkKind, Result, error};
 use crate::memory::Placement;
 use crate::runtime::Bootstrap;
@@ -10,6 +10,7 @@ pub(super) fn check_built(wanted: LinkKind) -> Result<()> {
     let (name, is_built) = match wanted {
         LinkKind::Mpi => ("mpi", cfg!(feature = "mpi")),
         LinkKind::Ofi => ("ofi", Provider::IS_BUILT),
+        LinkKind::Tcp => ("tcp", true),
     };
     let missing = || {
         error!(
@@ -32,6 +33,10 @@ pub(super) fn open(
     let by_ofi = |provider: &Provider, why: &str| {
         Ok((provider.open(bootstrap, packet)?, format!("{provider}, {why}")))
     };
+    let by_tcp = |why: &str| {
+        let link: Box<dyn Link> = Box::new(TcpLink::open(bootstrap, placement.my_pe(), packet)?);
+        Ok((link, format!("plain TCP, {why}")))
+    };
     let refusal =
         |name| move |cause: Error| cause.after(format_args!("SYMHEAP_NETWORK is {name}, but"));
     match wanted {
@@ -39,6 +44,7 @@ pub(super) fn open(
         Some(LinkKind::Ofi) => {
             return by_ofi(&find().map_err(refusal("ofi"))?, "as SYMHEAP_NETWORK asks");
         }
+        Some(LinkKind::Tcp) => return by_tcp("as SYMHEAP_NETWORK asks"),
         None => {}
     }
 
@@ -62,12 +68,6 @@ pub(super) fn open(
     };
     by_mpi(&format!("since {against_ofi}")).or_else(|against_mpi: Error| match &provider {
         Ok(provider) => by_ofi(provider, &format!("since {against_mpi}")),
-        Err(_) => {
-            let nodes = placement.n_nodes();
-            Err(error!(
-                Launch,
-                "this job spans {nodes} nodes, but has no link: {against_ofi}, and {against_mpi}"
-            ))
-        }
+        Err(_) => by_tcp(&format!("since {against_ofi}, and {against_mpi}")),
     })
 }

@@ -48,7 +48,10 @@ impl Context {
             match (operation, stream) {
                 (Operation::Transfer(_, transfer), _) if transfer.pattern.bytes() == 0 => Ok(0),
                 (_, Some(stream)) => stream.enqueue(call, operation).map(|()| 0),
-                (_, None) => Ok(self.job().dispatch(&self.group, operation)),
+                (_, None) => {
+                    self.job().follow_kernels(operation.place().pe);
+                    Ok(self.job().dispatch(&self.group, operation))
+                }
             }
         }
     }

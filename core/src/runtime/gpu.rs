@@ -116,6 +116,14 @@ impl Job {
         }
     }
 
+    /// Keeps the host's next operation on world PE `pe` from overtaking those of the kernels that have ended.
+    #[inline(always)]
+    pub(crate) fn follow_kernels(&self, pe: usize) {
+        if self.node.gpu_proxy.get().is_some() && self.placement().local_rank_of(pe).is_none() {
+            self.complete_kernels();
+        }
+    }
+
     /// Stops the proxy and the watch on the GPU, at the job's end.
     pub(crate) fn leave_gpu(&self) {
         self.complete_kernels();

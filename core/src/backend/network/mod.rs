@@ -48,7 +48,7 @@ use doorbell::Doorbell;
 #[cfg(feature = "mpi")]
 pub(crate) use link::MpiLink;
 use link::{Direction, Tag};
-pub(crate) use link::{Link, Provider};
+pub(crate) use link::{Link, Provider, TcpLink};
 pub(crate) use operations::PendingQuiet;
 use outbox::Outbox;
 use progress::Progress;

@@ -82,10 +82,10 @@ struct InboxArgs {
   InboxLock *lock;
 };
 
-// Serves the inbox until that has been empty for a while, and in any case ends within about 2 ms. The
+// Serves the inbox until that has been empty for a while, and in any case ends within about 5 ms. The
 // packets of a long transfer follow each other more slowly than atomics do.
 extern "C" __global__ void serve_inbox(InboxArgs args) {
-  constexpr u64 AFTER_AN_ATOMIC = 1 << 16, AFTER_A_COPY = 1 << 19, LIFETIME = 1 << 22;
+  constexpr u64 AFTER_AN_ATOMIC = 1 << 16, AFTER_A_COPY = 1 << 20, LIFETIME = 1 << 23;
   const u64 began = clock64();
   Inbox &inbox = *args.inbox;
   for (u64 idle_until = AFTER_AN_ATOMIC, age = 0; age < idle_until && age < LIFETIME;) {

@@ -6,6 +6,8 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
 use super::queue::{CHUNK, HostQueue, Purpose, Staged};
 use crate::backend::gpu::DeviceTransfer;
 use crate::backend::gpu::device::layout::BlockOffsets;
@@ -107,19 +109,27 @@ unsafe fn enqueue(queue: &mut HostQueue, plan: DeviceTransfer, range: Range<usiz
             // SAFETY: the staged bytes are aligned, initialised, and nobody else's until the launch.
             let table =
                 unsafe { slice::from_raw_parts_mut(staged.on_host.cast(), positions.len()) };
-            for (pair, position) in table.iter_mut().zip(positions) {
+            for (pair, position) in table.iter_mut().zip(positions.clone()) {
                 let offset = |end: Side| match end.spacing {
                     Spacing::Remote => (indices[position] * block).cast_signed(),
                     Spacing::Local | Spacing::Packed => (position * block).cast_signed(),
                 };
                 *pair = BlockOffsets { to: offset(plan.to), from: offset(plan.from) };
             }
-            table.sort_unstable_by_key(|pair| (pair.to, pair.from));
+            if plan.to.spacing == Spacing::Remote && has_repeats(&indices[positions]) {
+                table.sort_unstable_by_key(|pair| (pair.to, pair.from));
+            }
             offsets = staged.on_gpu.cast();
         }
     }
     // SAFETY: the caller vouches for the ends.
     unsafe { queue.transfer(plan, range, offsets) }
+}
+
+/// This takes a fraction of the time of the sort that it mostly spares.
+fn has_repeats(indices: &[usize]) -> bool {
+    let mut seen = FxHashSet::with_capacity_and_hasher(indices.len(), FxBuildHasher);
+    !indices.iter().all(|&index| seen.insert(index))
 }
 
 /// Calls `visit` with each stretch of the host's `end` that lies within one chunk, and with that

@@ -147,9 +147,8 @@ impl Peers {
         text: &str,
         headers: &[(&str, &str)],
     ) -> Result<(RawHandle, bool)> {
-        let text =
-            &[if self.spans_nodes() { "" } else { "#define SYMHEAP_ONE_NODE\n#line 1\n" }, text]
-                .concat();
+        let prelude = if self.spans_nodes() { "" } else { "#define SYMHEAP_ONE_NODE\n#line 1\n" };
+        let text = &[prelude, text.trim_start_matches('\u{feff}')].concat();
         let source = SourceCode { name: "kernel.cu", text, headers: &[HEADERS, headers].concat() };
         let module = self.gpu.device.module(&source)?;
         // SAFETY: the module is loaded. One that does not use the device library has no state.

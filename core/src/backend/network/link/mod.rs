@@ -12,7 +12,8 @@ mod ofi;
 #[cfg(not(feature = "ofi"))]
 #[path = "no_ofi.rs"]
 mod ofi;
-#[cfg(all(test, any(feature = "mpi", feature = "ofi")))]
+mod tcp;
+#[cfg(test)]
 mod tests;
 
 use std::os::fd::BorrowedFd;
@@ -20,6 +21,7 @@ use std::os::fd::BorrowedFd;
 #[cfg(feature = "mpi")]
 pub(crate) use mpi::MpiLink;
 pub(crate) use ofi::Provider;
+pub(crate) use tcp::TcpLink;
 
 use crate::base::Result;
 
@@ -56,7 +58,6 @@ pub(crate) struct RemoteAddress {
 }
 
 /// Work in progress, in the link's own encoding.
-#[cfg_attr(not(any(feature = "mpi", feature = "ofi")), expect(dead_code))]
 pub(crate) struct LinkRequest(usize);
 
 /// Messages to and from the other PEs. One thread at a time calls it, and no call but

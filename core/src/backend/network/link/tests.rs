@@ -59,13 +59,18 @@ fn mpi_does_what_a_link_must() {
 #[test]
 #[cfg(feature = "ofi")]
 fn libfabric_does_what_a_link_must() {
-    struct Alone;
-
-    impl crate::base::AllGather for Alone {
-        fn all_gather(&self, mine: &[u8]) -> Vec<u8> {
-            mine.to_vec()
-        }
-    }
-
     check(super::Provider::on_loopback().unwrap().open(&Alone, 1024).unwrap());
+}
+
+#[test]
+fn tcp_does_what_a_link_must() {
+    check(Box::new(super::TcpLink::open(&Alone, 0, 1024).unwrap()));
+}
+
+struct Alone;
+
+impl crate::base::AllGather for Alone {
+    fn all_gather(&self, mine: &[u8]) -> Vec<u8> {
+        mine.to_vec()
+    }
 }

@@ -55,9 +55,9 @@ SYMHEAP_DEVICE void idle() { help_now_and_then(), pause(); }
 // A request on its way to the queue.
 struct Request {
   u64 head, address, first, second, ticket;
-  // The counter of the host's that it waits for, the value that it wants, and since when.
+  // The counter of the host's that it waits for, the value that it wants, since when, and how far off that is.
   const u64 *counter;
-  u64 wanted, began;
+  u64 wanted, began, distance;
 };
 
 // Gives the counter's value. Every look crosses the bus, so a wait that lasts sleeps for a sixteenth of its time.
@@ -74,19 +74,28 @@ template <class R> SYMHEAP_DEVICE u64 await_host(R &request) {
   }
 }
 
-// Waits until the queue's `completed`, or else its `freed`, has reached `wanted`.
-template <bool COMPLETED, class R> SYMHEAP_DEVICE void await_queue(R &request, u64 wanted) {
-  auto known = [] { return COMPLETED ? &symheap_state.table->known_completed : &symheap_state.table->known_freed; };
-  if (load_acquire(known()) >= wanted) return;
-  request.counter = COMPLETED ? &symheap_state.proxy->completed : &symheap_state.proxy->freed, request.wanted = wanted;
-  const u64 seen = await_host(request);
-  // Pairs with the acquire above, in other threads.
-  fence_acq_rel();
-  store_relaxed(known(), seen);
-}
+// Pairs with the acquiring loads of `known` below, in other threads.
+SYMHEAP_DEVICE void pass_on(u64 *known, u64 seen) { fence_acq_rel(), store_relaxed(known, seen); }
 
 // Waits until the request, and all before it, are complete.
-template <class R> SYMHEAP_DEVICE void await_completion(R &request) { await_queue<true>(request, request.ticket + 1); }
+template <class R> SYMHEAP_DEVICE void await_completion(R &request) {
+  request.counter = &symheap_state.proxy->completed, request.wanted = request.ticket + 1;
+  if (load_acquire(&symheap_state.table->known_completed) < request.wanted) pass_on(&symheap_state.table->known_completed, await_host(request));
+}
+
+// Waits until the slots before the ticket `wanted` have been freed. The host has a whole queue to work through before
+// it needs this request, so the wait can sleep long. Thousands of waves that polled would slow the bus down.
+template <class R> SYMHEAP_DEVICE void await_room(R &request) {
+  constexpr u64 SHORTEST_SLEEP = 1 << 17, CYCLES_FOR_A_SLOT = 32, FURTHEST = 1 << 17;
+  while (load_acquire(&symheap_state.table->known_freed) < request.wanted) {
+    // Pairs with the host's releasing store.
+    const u64 seen = load_acquire(&symheap_state.proxy->freed);
+    if (seen > load_relaxed(&symheap_state.table->known_freed)) pass_on(&symheap_state.table->known_freed, seen);
+    if (seen >= request.wanted) return;
+    request.distance = request.wanted - seen < FURTHEST ? request.wanted - seen : FURTHEST;
+    if (!help_with_inbox()) delay(SHORTEST_SLEEP + request.distance * CYCLES_FOR_A_SLOT);
+  }
+}
 
 // Takes `slots` slots, and waits until they are free. The lanes that come here together take theirs with one
 // atomic, and wait as one.
@@ -105,7 +114,7 @@ template <class R> SYMHEAP_DEVICE void reserve(R &request, u32 slots) {
   }
   first = from_lane(lanes, first, __ffsll(lanes) - 1);
   request.ticket = first + before;
-  if (first + total > QUEUE_SLOTS) await_queue<false>(request, first + total - QUEUE_SLOTS);
+  if (first + total > QUEUE_SLOTS) request.wanted = first + total - QUEUE_SLOTS, await_room(request);
 }
 
 SYMHEAP_DEVICE u64 *slot(u64 ticket) { return symheap_state.proxy->slots[ticket % QUEUE_SLOTS]; }
