@@ -43,28 +43,32 @@ SYMHEAP_DEVICE void end_request(Inbox &inbox, InboxLock &lock) {
 
 template <class Bits> SYMHEAP_DEVICE void copy_word(char *to, const char *from) { write(to, read<Bits>(from, true), true); }
 
-// Copies the transfer's units in their order, with few registers.
+// Copies the transfer's units in their order, with few registers. Each look at the inbox crosses the bus, so
+// what every unit needs is read once.
 SYMHEAP_DEVICE void copy_in_order(const Inbox &inbox) {
-  const volatile TransferArgs &args = inbox.transfer;
+  const TransferArgs &args = inbox.transfer;
   struct {
-    char *to;
-    const char *from;
-    u32 next, block, dim;
+    char *to, *to_start;
+    const char *from, *from_start;
+    const BlockOffsets *offsets;
+    u32 next, end, block, block_len, dim, rank, unit;
   } variables;
   auto &at = on_stack(variables);
+  at.to_start = args.to, at.from_start = args.from, at.offsets = args.offsets;
+  at.end = args.end, at.block_len = args.block, at.rank = args.rank, at.unit = inbox.unit;
 #pragma unroll 1
-  for (at.next = args.begin; at.next < args.end; at.next = at.next + 1) {
-    at.block = at.next / u32(args.block);
-    const u32 within = (at.next - at.block * u32(args.block)) * u32(inbox.unit);
-    at.to = args.to + within, at.from = args.from + within;
-    if (args.offsets) at.to = at.to + args.offsets[at.block].to, at.from = at.from + args.offsets[at.block].from;
+  for (at.next = args.begin; at.next < at.end; at.next = at.next + 1) {
+    at.block = at.next / at.block_len;
+    const u32 within = (at.next - at.block * at.block_len) * at.unit;
+    at.to = at.to_start + within, at.from = at.from_start + within;
+    if (at.offsets) at.to = at.to + at.offsets[at.block].to, at.from = at.from + at.offsets[at.block].from;
 #pragma unroll 1
-    for (at.dim = 0; at.dim < args.rank; at.dim = at.dim + 1) {
+    for (at.dim = 0; at.dim < at.rank; at.dim = at.dim + 1) {
       const u32 step = at.block % u32(args.strides[at.dim].count);
       at.to = at.to + step * args.strides[at.dim].to, at.from = at.from + step * args.strides[at.dim].from;
       at.block = at.block / u32(args.strides[at.dim].count);
     }
-    switch (inbox.unit) {
+    switch (at.unit) {
       case 1: copy_word<u8>(at.to, at.from); break;
       case 2: copy_word<u16>(at.to, at.from); break;
       case 4: copy_word<u32>(at.to, at.from); break;
