@@ -40,6 +40,8 @@ pub(crate) fn init_with(
     }
     if *users == 0 {
         let spec = symheap_macros::digest!();
+        // This keeps the constructor in a program that links statically.
+        std::hint::black_box(&super::variables::ON_LOAD);
         let debug_info = Some(&NativeDebugInfo as _);
         let options = Options { language: Language::C, debug_info, spec, ..Options::default() };
         let teams = start(&options).unwrap_or_else(|error| fail(format_args!("{call}: {error}")));

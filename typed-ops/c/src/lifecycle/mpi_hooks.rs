@@ -8,49 +8,14 @@
 use std::ffi::{c_char, c_int};
 
 use mpi::{environment, ffi};
-use symheap_core::base::system;
 use symheap_core::init;
 use symheap_core::init::mpi::Finalize;
 
+use super::variables;
 use crate::base::library::{Library, fail};
 use crate::base::symbol::next;
 
 const SUCCESS: c_int = ffi::MPI_SUCCESS as c_int;
-
-/// Each variable, with its value that asks for `MPI_THREAD_MULTIPLE`. Open MPI and MPICH let theirs
-/// raise the level of `MPI_Init`, but not that of `MPI_Init_thread`.
-const VARIABLES: [(&str, &str); 2] =
-    [("OMPI_MPI_THREAD_LEVEL", "3"), ("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE")];
-
-/// Pairs of variables that a launcher sets to the same count for a job on one node. One that is no name
-/// stands for itself.
-const ONE_NODE: [[&str; 2]; 3] = [
-    ["OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE"],
-    ["MPI_LOCALNRANKS", "PMI_SIZE"],
-    ["SLURM_STEP_NUM_NODES", "1"],
-];
-
-/// Has a plain `MPI_Init` give the level that a job on several nodes needs. Done as the library loads,
-/// that holds in whichever order MPI, profilers and this library were linked. On one node the level
-/// stays, since some of MPI's own parts are slower under `MPI_THREAD_MULTIPLE`, or unavailable.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn on_load() {
-        let value = |name: &str| std::env::var(name).ok();
-        let is_one_node =
-            |[local, all]: [&str; 2]| Some(value(local)? == value(all).unwrap_or(all.into()));
-        let may_span_nodes = ONE_NODE.into_iter().find_map(is_one_node) != Some(true);
-        if may_span_nodes && init::has_external_launcher() && system::threads() == 1 {
-            for (name, multiple) in VARIABLES.into_iter().filter(|(name, _)| value(name).is_none())
-            {
-                // SAFETY: there is no other thread to read the environment.
-                unsafe { std::env::set_var(name, multiple) };
-            }
-        }
-    }
-    on_load
-};
 
 type Argv = *mut *mut *mut c_char;
 type Init = unsafe extern "C" fn(*mut c_int, Argv) -> c_int;
@@ -109,15 +74,13 @@ unsafe fn start_threaded(
     required: c_int,
     provided: *mut c_int,
 ) -> c_int {
-    let is_raised = VARIABLES.iter().any(|(name, multiple)| {
-        std::env::var(name).is_ok_and(|value| value.trim().eq_ignore_ascii_case(multiple))
-    });
     // SAFETY: the arguments are the caller's, but for a level that is one of MPI's constants.
     unsafe {
         if is_started("MPI_Init_thread") {
             return ffi::PMPI_Query_thread(provided);
         }
-        let required = if is_raised { ffi::RSMPI_THREAD_MULTIPLE } else { required };
+        let required =
+            if variables::ask_for_threads() { ffi::RSMPI_THREAD_MULTIPLE } else { required };
         next::<InitThread>(name)(argc, argv, required, provided)
     }
 }
@@ -133,7 +96,7 @@ fn end(name: &str) -> c_int {
 /// Whether an earlier `shmem_init` has done what `call` asks for.
 fn is_started(call: &str) -> bool {
     // This keeps the constructor in a program that links statically.
-    std::hint::black_box(&ON_LOAD);
+    std::hint::black_box(&variables::ON_LOAD);
     if environment::is_initialized() {
         return Library::has_started() && !environment::is_finalized();
     }
