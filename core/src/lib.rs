@@ -1,5 +1,5 @@
-//! The untyped engine of symheap. Programs use the `symheap` crate, or the C library; this crate's
-//! interface serves those two and makes no promise to anyone else.
+//! The untyped engine of symheap. Programs use the `symheap` crate, the C library or the Python package; this
+//! crate's interface serves those and makes no promise to anyone else.
 //!
 //! The engine knows segments, offsets, widths and a few kinds of arithmetic. It knows no element
 //! type by name. Its modules are layers, and each uses only those before it: [`base`], [`memory`],

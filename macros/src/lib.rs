@@ -10,6 +10,7 @@ mod c_syntax;
 mod device;
 mod matrix;
 mod numeric;
+mod python;
 mod rust;
 mod source;
 mod test;
@@ -117,4 +118,24 @@ pub fn c_headers(_: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn c_matrix(_: TokenStream) -> TokenStream {
     source::from_builtin(|spec| Ok(c::files(c::matrix::generate(spec))))
+}
+
+/// The table of Python's element types. Like the next, it expands inside `symheap-python`.
+#[proc_macro]
+pub fn python_types(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(python::types::table(spec)))
+}
+
+/// Each operation as a method of the Python class given.
+#[proc_macro]
+pub fn python_methods(class: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| Ok(python::methods::generate(spec, &class.into())))
+}
+
+/// The text of the stub file for those methods.
+#[proc_macro]
+pub fn python_stubs(_: TokenStream) -> TokenStream {
+    source::from_builtin(|spec| {
+        Ok(quote::ToTokens::into_token_stream(python::stubs::generate(spec)))
+    })
 }

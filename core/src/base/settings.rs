@@ -26,7 +26,8 @@ pub enum HeapKind {
 }
 
 impl HeapKind {
-    pub(crate) const ALL: [Self; 3] = [Self::Host, Self::Pinned, Self::Device];
+    /// All of them, indexed by their number.
+    pub const ALL: [Self; 3] = [Self::Host, Self::Pinned, Self::Device];
 }
 
 impl fmt::Display for HeapKind {

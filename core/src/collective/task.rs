@@ -203,7 +203,7 @@ impl<'a> Task<'a> {
         // SAFETY: this thread has the team to itself.
         let earlier = unsafe { (*self.team.history.get()).earlier() };
         let earlier: Vec<_> =
-            earlier.map(|(name, site)| format!("{name}{}", self.job.at(site))).collect();
+            earlier.map(|(name, site)| format!("{name}{}", self.job.earlier_at(site))).collect();
         format!(
             "{}{}{team}{}{}\n{}",
             self.name,

@@ -41,6 +41,9 @@ pub struct Options {
     pub language: Language,
     /// How to find its source lines, unless it is in Rust.
     pub debug_info: Option<&'static dyn DebugInfo>,
+    /// A long wait asks this now and then, on its own thread. If it holds, a wait for the program's own
+    /// word or stream returns early, and any other ends the job.
+    pub is_interrupted: Option<fn() -> bool>,
     /// Whether to check for races.
     pub check: Option<bool>,
     /// A digest of the spec that the typed layer was built from. It must be equal on all PEs.
@@ -182,6 +185,8 @@ fn join_with(
         own_group: CompletionGroup::default(),
         own_threads: 0.into(),
         language: options.language,
+        debug_info: options.debug_info,
+        is_interrupted: options.is_interrupted,
         teams_made: 0.into(),
         forming_team: ().into(),
         finished: false.into(),

@@ -1,7 +1,7 @@
 //! Checks that the caller's buffers are long enough, and that its strides make sense.
 
 use crate::base::{Checked, Misuse, misuse};
-use crate::memory::{Dim, Grid, Local, Pattern};
+use crate::memory::{Dim, Grid, Local, Pattern, highest};
 
 /// A buffer as a front end was given it.
 #[derive(Clone, Copy)]
@@ -55,6 +55,25 @@ pub fn check_len(call: &str, name: &str, len: usize, needed: usize) -> Checked<(
     if len == needed { Ok(()) } else { Err(wrong(call, name, len, needed)) }
 }
 
+/// Checks that the argument `name`, of `len` elements, has one at each of `indices`.
+#[inline]
+pub fn check_indices(call: &str, name: &str, len: usize, indices: &[usize]) -> Checked<()> {
+    match highest(indices).filter(|&index| index >= len) {
+        Some(index) => misuse!("{call} with index {index}, but {name} has {len} elements"),
+        None => Ok(()),
+    }
+}
+
+/// The length of each PE's part in an all-to-all whose `dest` and `source` have these lengths.
+#[inline]
+pub fn equal_parts(call: &str, [dest, source]: [usize; 2], pes: usize) -> Checked<usize> {
+    check_len(call, "`dest`", dest, source)?;
+    if !source.is_multiple_of(pes) {
+        return misuse!("{call} with {source} elements, which are no equal parts for {pes} PEs");
+    }
+    Ok(source / pes)
+}
+
 /// One axis of a strided transfer, in elements.
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -104,6 +123,18 @@ impl StridedShape {
             let steps = axis.count.wrapping_sub(1).cast_signed();
             [0, 1].map(|side| shift[side].wrapping_add(in_bytes(axis)[side].wrapping_mul(steps)))
         });
+        Ok(())
+    }
+
+    /// Checks that the remote and the local side hold every block. Each is given by its argument's name, and its
+    /// length in elements of `size` bytes.
+    #[inline(always)]
+    pub fn check_sides(&self, call: &str, size: usize, sides: [(&str, usize); 2]) -> Checked<()> {
+        let spans = [self.pattern().remote_span(), self.local_span()];
+        for ((name, len), span) in sides.into_iter().zip(spans) {
+            let needed = span / size.max(1);
+            check_len(call, name, len.min(needed), needed)?;
+        }
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use super::{Context, Direct};
 use crate::analysis::CallDetail;
 use crate::base::scalar::{Operator, Scalar};
 use crate::base::{Checked, misuse};
+use crate::heap::Block;
 use crate::memory::{Addr, Atomic, AtomicOp, Place, Reply};
 use crate::runtime::{Awaited, Wait, WatchedCall};
 
@@ -39,6 +40,14 @@ pub struct TicketLock<'a> {
 }
 
 impl<'a> TicketLock<'a> {
+    /// The lock that has `block` to itself. Locks that were allocated one after another have their queues on
+    /// different PEs.
+    #[inline]
+    pub fn in_block(context: &'a Context, call: &'static str, block: &'a Block) -> Self {
+        let at = block.addr();
+        Self { context, call, at, home: at.offset / block.capacity() % context.team().n_pes() }
+    }
+
     /// Waits for the lock, behind those who came earlier.
     #[inline]
     #[track_caller]

@@ -19,7 +19,7 @@ mod ticket;
 mod wait;
 
 pub use barrier::{access_barrier, barrier, finish, sync};
-pub use buffer::{Axis, CallerBuffer, StridedShape, check_len};
+pub use buffer::{Axis, CallerBuffer, StridedShape, check_indices, check_len, equal_parts};
 pub use collective::{Collective, alltoallv, collect};
 pub use context::Context;
 pub use direct::Direct;

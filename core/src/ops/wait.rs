@@ -66,10 +66,13 @@ impl Context {
         let (site, seen) = (Location::caller(), Cell::new(self.peek(call, word, scalar)?));
         if !scalar.holds(seen.get(), cmp, value) {
             let describe = || self.describe(call, site, condition, seen.get());
-            self.job().wait(Wait { awaited: Awaited::Anyone, describe: &describe }, || {
-                seen.set(self.peek(call, word, scalar).expect(CHECKED));
-                scalar.holds(seen.get(), cmp, value)
-            });
+            self.job().wait(
+                Wait { awaited: Awaited::AnyoneOrInterrupt, describe: &describe },
+                || {
+                    seen.set(self.peek(call, word, scalar).expect(CHECKED));
+                    scalar.holds(seen.get(), cmp, value)
+                },
+            );
         }
         Ok(seen.get())
     }
@@ -174,7 +177,8 @@ impl Context {
                 let wait = self.describe(call, site, awaited, seen);
                 format!("{wait} in element {index} of {count}")
             };
-            self.job().wait(Wait { awaited: Awaited::Anyone, describe: &describe }, look);
+            self.job()
+                .wait(Wait { awaited: Awaited::AnyoneOrInterrupt, describe: &describe }, look);
         } else {
             self.job().after_test(call, met);
         }

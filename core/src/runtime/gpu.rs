@@ -56,6 +56,11 @@ impl Job {
         Ok(self.gpu_peers(call)?.gpu.context())
     }
 
+    /// The number of this PE's GPU, and whether HIP drives it, if the GPU is open.
+    pub fn gpu_ordinal(&self) -> Option<(i32, bool)> {
+        self.node.gpu.get().map(|gpu| (gpu.ordinal(), gpu.context().is_null()))
+    }
+
     /// The address by which kernels reach `local`. It refuses memory that they cannot.
     pub fn address_on_gpu(&self, call: &str, local: Local) -> Checked<*mut u8> {
         let gpu = &self.gpu_peers(call)?.gpu;

@@ -46,6 +46,8 @@ pub enum Language {
     Rust,
     /// The caller's line is unknown, and lines of output are kept whole.
     C,
+    /// Messages give the line that [`DebugInfo`] finds, and lines of output are kept whole.
+    Python,
 }
 
 /// One PE's share of a running job.
@@ -65,6 +67,8 @@ pub struct Job {
     pub(crate) bootstrap: Box<dyn Bootstrap>,
     pub(crate) settings: Settings,
     pub(crate) language: Language,
+    pub(crate) debug_info: Option<&'static dyn DebugInfo>,
+    pub(crate) is_interrupted: Option<fn() -> bool>,
     /// Threads that start-up made. They never set a flag on the program's behalf.
     pub(crate) own_threads: AtomicUsize,
     pub(crate) finished: AtomicBool,
@@ -146,12 +150,18 @@ impl Job {
 
     /// ` at file:line`, if that is the program's own source.
     pub(crate) fn at(&self, site: &Location) -> String {
-        match self.language {
-            Language::Rust if site != UNKNOWN_SITE => {
-                format!(" at {}:{}", site.file(), site.line())
-            }
+        let line = match (self.language, self.debug_info) {
+            _ if site == UNKNOWN_SITE => String::new(),
+            (Language::Rust, _) => format!("{}:{}", site.file(), site.line()),
+            (Language::Python, Some(source)) => source.line(source.caller("")),
             _ => String::new(),
-        }
+        };
+        if line.is_empty() { line } else { format!(" at {line}") }
+    }
+
+    /// [`Self::at`] for a call that has returned. Only Rust keeps its place.
+    pub(crate) fn earlier_at(&self, site: &Location) -> String {
+        if matches!(self.language, Language::Rust) { self.at(site) } else { String::new() }
     }
 
     /// Prints a line if `SHMEM_DEBUG` is set.

@@ -142,7 +142,7 @@ impl<'a> LongWait<'a> {
         Self { job, wait, next_check, reported: None, busy: 0, suspect, first_blocked: None }
     }
 
-    /// Gives `true` if the wait turns out to be over.
+    /// Gives `true` if the wait turns out to be over, or is given up.
     pub(super) fn check(&mut self, waited: Duration, done: &mut dyn FnMut() -> bool) -> bool {
         if waited < self.next_check {
             return false;
@@ -156,6 +156,13 @@ impl<'a> LongWait<'a> {
             return true;
         }
         let (me, doing) = (job.placement().my_pe(), (self.wait.describe)());
+        if job.is_interrupted.is_some_and(|is_interrupted| is_interrupted()) {
+            if matches!(self.wait.awaited, Awaited::AnyoneOrInterrupt) {
+                return true;
+            }
+            let cause = format!("PE {me} was interrupted in {}", split_history(&doing).0);
+            job.end(128 + libc::SIGINT as u8, Some(&cause));
+        }
         if let Some(departure) = departure {
             job.end_once(&format!(
                 "{departure}, while PE {me} waits for it in {}",
@@ -180,7 +187,7 @@ impl<'a> LongWait<'a> {
     fn departure(&mut self) -> Option<String> {
         let job = self.job;
         match self.wait.awaited {
-            Awaited::Anyone => None,
+            Awaited::Anyone | Awaited::AnyoneOrInterrupt => None,
             Awaited::Member(pe, dropped) => match job.status_of(pe).stage() {
                 Stage::Finishing if job.node.status().stage() == Stage::Finishing => None,
                 stage => gone(pe, stage)

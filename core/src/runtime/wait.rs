@@ -18,6 +18,8 @@ const LONG_WAIT: Duration = Duration::from_millis(10);
 pub(crate) enum Awaited<'a> {
     /// Any PE.
     Anyone,
+    /// Any PE, or an interrupt of the program. Nothing is left half done if such a wait ends early.
+    AnyoneOrInterrupt,
     /// This world PE, which must come to a collective. The closure says whether it has dropped the
     /// team.
     Member(usize, &'a dyn Fn() -> bool),

@@ -96,7 +96,7 @@ fn transfer(call: &TokenStream, sides: &TokenStream, layout: Layout, outward: bo
 }
 
 /// The engine's `AtomicOp`.
-pub(super) fn atomic_op(atomic: &AtomicSpec) -> TokenStream {
+pub(crate) fn atomic_op(atomic: &AtomicSpec) -> TokenStream {
     let op = match atomic.operator {
         AtomicOperator::None => quote!(Fetch),
         AtomicOperator::Replace if atomic.fetch => quote!(Swap),
@@ -119,7 +119,7 @@ fn atomic(atomic: &AtomicSpec) -> TokenStream {
     quote!(crate::operations::atomics::atomic::<T, _>(#op, [#(#operands),*]))
 }
 
-pub(super) fn operator(operator: CombineOperator) -> TokenStream {
+pub(crate) fn operator(operator: CombineOperator) -> TokenStream {
     let variant = format_ident!("{operator:?}");
     quote!(::symheap_core::base::scalar::Operator::#variant)
 }

@@ -39,7 +39,7 @@ pub(super) fn of_function(
     quote!(#[doc = #doc] #(#[doc(alias = #alias)])*)
 }
 
-fn details(primitive: &Primitive, form: Form) -> &'static str {
+pub(crate) fn details(primitive: &Primitive, form: Form) -> &'static str {
     use Primitive::{
         Accumulate, Alltoallv, Atomic, Broadcast, Collect, Get, Put, PutSignal, Watch,
     };
@@ -68,7 +68,7 @@ fn details(primitive: &Primitive, form: Form) -> &'static str {
     }
 }
 
-fn completion(primitive: &Primitive, form: Form) -> &'static str {
+pub(crate) fn completion(primitive: &Primitive, form: Form) -> &'static str {
     match (primitive, form) {
         _ if primitive.is_collective() => "Collective, and complete on return.",
         (Primitive::Watch { .. } | Primitive::Peek, _) => "Not collective.",

@@ -1,8 +1,8 @@
 //! The Rust API: class traits, methods, and the typed functions of each name.
 
 pub(crate) mod array;
-mod body;
-mod docs;
+pub(crate) mod body;
+pub(crate) mod docs;
 pub(crate) mod signature;
 pub(crate) mod stream;
 

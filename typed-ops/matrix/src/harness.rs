@@ -18,7 +18,7 @@ use crate::{
 const GUARD: usize = 3;
 
 /// Collective. Checks `cell`, and gives this PE's first failure.
-pub(super) fn check<R>(cell: &Cell<R>, front_end: &dyn FrontEnd, invoke: Invoke) -> Option<String> {
+pub fn check<R>(cell: &Cell<R>, front_end: &dyn FrontEnd, invoke: Invoke) -> Option<String> {
     let primitive = &cell.operation.primitive;
     let is_wide_atomic = cell.ty.size > 8 && matches!(primitive, Primitive::Atomic(_));
     let symmetric = if is_wide_atomic { Allocation::Host } else { Allocation::Symmetric };

@@ -20,6 +20,7 @@ mod transfers;
 mod waits;
 
 pub use front_end::{Allocation, AnyArgument, FrontEnd, Invoke, Span, allocation_size};
+pub use harness::check;
 pub use runner::{Report, run};
 use symheap_spec::{Form, OperationSpec, Spec, Type};
 
@@ -62,16 +63,20 @@ pub fn run_on_host<R: Copy>(
     let routes: std::collections::HashMap<_, _> =
         routes.iter().map(|&(name, method, route)| ((name, method), route)).collect();
 
+    run(host_cells(spec, |name, method| routes[&(name, method)]), as_pe)
+}
+
+/// The cells that the host runs. `route` is given the names of a type and of a method.
+pub fn host_cells<R>(spec: &Spec, route: impl Fn(&str, &str) -> R) -> Vec<Cell<'_, R>> {
     let mut cells = Vec::new();
-    for (ty, name) in spec.names().filter(|(ty, _)| ty.rust().is_some()) {
-        for operation in spec.operations_of(name) {
+    for (ty, type_name) in spec.names().filter(|(ty, _)| ty.rust().is_some()) {
+        for operation in spec.operations_of(type_name) {
             let batch = operation.batch_method().map(|method| (Form::Blocking, method, true));
             let methods = operation.methods().map(|(form, method)| (form, method, false));
             for (form, method, is_batch) in methods.chain(batch) {
-                let route = routes[&(name.name.as_str(), method.as_str())];
                 for (handle, on_context) in [("world", false), ("ctx", true)] {
                     let suffix = &method[operation.name.len()..];
-                    let name = format!("{}::{}::{handle}{suffix}", operation.name, name.name);
+                    let name = format!("{}::{}::{handle}{suffix}", operation.name, type_name.name);
                     cells.push(Cell {
                         name,
                         operation,
@@ -81,11 +86,11 @@ pub fn run_on_host<R: Copy>(
                         is_batch,
                         on_gpu: false,
                         is_replayed: false,
-                        route,
+                        route: route(&type_name.name, &method),
                     });
                 }
             }
         }
     }
-    run(cells, as_pe)
+    cells
 }

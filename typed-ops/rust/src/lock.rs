@@ -55,10 +55,7 @@ impl Lock {
     }
 
     fn engine(&self, call: &'static str) -> symheap_core::ops::TicketLock<'_> {
-        let at = self.word.block.addr();
-        // Locks that were allocated one after another have their queues on different PEs.
-        let home = at.offset / self.word.block.capacity() % self.world.n_pes();
-        symheap_core::ops::TicketLock { context: &self.world.context, call, at, home }
+        symheap_core::ops::TicketLock::in_block(&self.world.context, call, &self.word.block)
     }
 }
 

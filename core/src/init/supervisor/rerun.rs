@@ -23,7 +23,7 @@ pub(crate) fn supervise_self(pes: usize, language: Language) -> Result<()> {
             .map_err(|report| Error::new(ErrorKind::Program, report));
     }
     super::input::rewind()?;
-    let whole_lines = language == Language::C;
+    let whole_lines = language != Language::Rust;
     let supervisor = Supervisor { forward_signals: true, whole_lines, ..Supervisor::new(pes) };
     let outcome = supervisor.run(|_| {
         let (mut command, mut args) = (Command::new(&program), std::env::args_os());

@@ -60,7 +60,7 @@ impl CheckedStream {
     }
 
     /// Whether what is enqueued now only goes into a graph.
-    pub(in crate::ops) fn is_capturing(&self) -> bool {
+    pub fn is_capturing(&self) -> bool {
         matches!(self.inner.get().capture_id(), Ok(Some(_)))
     }
 
@@ -88,11 +88,11 @@ impl CheckedStream {
             call.synchronize_stream();
         });
         let (describe, mut idle) = (|| format!("{call}{}", self.job.at(site)), Ok(true));
-        self.job.wait(Wait { awaited: Awaited::Anyone, describe: &describe }, || {
+        self.job.wait(Wait { awaited: Awaited::AnyoneOrInterrupt, describe: &describe }, || {
             idle = stream.is_idle();
             idle != Ok(false)
         });
-        Ok(idle.map(|_| self.job.complete_kernels()))
+        Ok(idle.map(|is_idle| _ = is_idle.then(|| self.job.complete_kernels())))
     }
 
     /// Holds the stream until the operations of its earlier kernels are complete.

@@ -152,12 +152,8 @@ pub(crate) fn collect_vec<T: Pod>(call: Call, source: Buffer) -> Vec<T> {
 
 #[track_caller]
 pub(crate) fn alltoall<T>(call: Call, dest: Buffer, source: Buffer) {
-    let (pes, len) = (call.context.team().n_pes(), source.1);
-    call.expect_len("`dest`", dest.1, len);
-    if !len.is_multiple_of(pes) {
-        call.refuse(format_args!("with {len} elements, which are no equal parts for {pes} PEs"));
-    }
-    alltoalls::<T>(call, dest, source, [1, 1], len / pes);
+    let count = ops::equal_parts(call.name, [dest.1, source.1], call.context.team().n_pes());
+    alltoalls::<T>(call, dest, source, [1, 1], count.or_panic(call.job()));
 }
 
 /// `strides` are those of `dest` and of `source`.

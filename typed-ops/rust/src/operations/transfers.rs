@@ -31,9 +31,9 @@
 
 use bytemuck::Pod;
 use symheap_core::base::scalar::Operator;
-use symheap_core::memory::{Action, Addr, Atomic, AtomicOp, Local, Pattern, Transfer, highest};
+use symheap_core::memory::{Action, Addr, Atomic, AtomicOp, Local, Pattern, Transfer};
 
-use symheap_core::ops::{Axis, Operation, StridedShape, check_len};
+use symheap_core::ops::{Axis, Operation, StridedShape, check_indices};
 
 use super::{Call, scalar, to_bits};
 use crate::buffer::sealed::{Array, Strides};
@@ -135,18 +135,12 @@ impl<'a> Sides<'a> {
     ) {
         let mut shape = StridedShape::default();
         shape.set(call.name, self.size, block, axes).or_panic(call.job());
-        let (names, pattern) = (self.names(), shape.pattern());
-        let sides = [
-            (names[0], self.remote_len, pattern.remote_span()),
-            (names[1], local_len, shape.local_span()),
-        ];
-        for (name, len, span) in sides {
-            let needed = span / self.size.max(1);
-            check_len(call.name, name, len.min(needed), needed).or_panic(call.job());
-        }
+        let [remote_name, local_name] = self.names();
+        let sides = [(remote_name, self.remote_len), (local_name, local_len)];
+        shape.check_sides(call.name, self.size, sides).or_panic(call.job());
         // SAFETY: both spans have just been checked. Only arrays that exist whole have negative
         // strides.
-        unsafe { self.issue(call, pattern, local) };
+        unsafe { self.issue(call, shape.pattern(), local) };
     }
 }
 
@@ -208,12 +202,7 @@ pub(super) fn forward(stride: usize) -> isize {
 pub(crate) fn indexed(call: Call, sides: Sides, (local, len): (Local, usize), indices: &[usize]) {
     let [remote_name, local_name] = sides.names();
     call.expect_len(local_name, len, indices.len());
-    if let Some(index) = highest(indices).filter(|&index| index >= sides.remote_len) {
-        call.refuse(format_args!(
-            "with index {index}, but {remote_name} has {} elements",
-            sides.remote_len
-        ));
-    }
+    check_indices(call.name, remote_name, sides.remote_len, indices).or_panic(call.job());
     // SAFETY: there is a local element for each index, and a remote one at it.
     unsafe { sides.issue(call, Pattern::Indexed { block: sides.size, indices }, local) };
 }

@@ -264,6 +264,10 @@ impl Driver for Cuda {
         unsafe { call!(cuCtxSetCurrent(self.context.0.cast())) }
     }
 
+    fn ordinal(&self) -> i32 {
+        self.device
+    }
+
     fn context(&self) -> RawHandle {
         self.context
     }

@@ -243,6 +243,10 @@ impl Driver for Hip {
         unsafe { call!(hipSetDevice(self.device)) }
     }
 
+    fn ordinal(&self) -> i32 {
+        self.device
+    }
+
     fn context(&self) -> RawHandle {
         RawHandle(ptr::null_mut())
     }

@@ -204,6 +204,8 @@ pub(super) trait Driver: Send + Sync {
     fn select(&self) -> Result<()>;
     /// The context that streams must belong to, where the driver has such a thing.
     fn context(&self) -> RawHandle;
+    /// The device's number among those that this process sees.
+    fn ordinal(&self) -> i32;
 
     fn allocate(&self, len: usize) -> Result<*mut u8>;
     unsafe fn free(&self, base: *mut u8) -> Result<()>;

@@ -65,6 +65,10 @@ impl LocalGpu {
         self.device.driver.bus_id()
     }
 
+    pub(crate) fn ordinal(&self) -> i32 {
+        self.device.driver.ordinal()
+    }
+
     /// The CUDA context, or null on HIP.
     pub(crate) fn context(&self) -> *mut c_void {
         self.device.driver.context().0
