@@ -13,6 +13,7 @@ use crate::{BARRIERS, Bench, GIB, PITCH, ROWS, SUMMED, Times};
 
 const KERNELS: &str = concat!(
     r#"#define PUT_BY_WORKGROUP(...)
+    #define QUIET()
     #define P(at, value, pe) (*(at) = value)
     #define FETCH_ADD(at, value, pe) atomicAdd_system((unsigned long long *)at, value)
     extern "C" __global__ void column(double *to, const double *from, size_t pitch) {

@@ -1,8 +1,16 @@
 // The benchmark's kernels. symheap and NVSHMEM run this same source, each with its own definitions
-// of PUT_BY_WORKGROUP, P and FETCH_ADD.
+// of PUT_BY_WORKGROUP, QUIET, P and FETCH_ADD.
 
 extern "C" __global__ void put_by_workgroups(char *to, const char *from, size_t share, int pe) {
   PUT_BY_WORKGROUP(to + blockIdx.x * share, from + blockIdx.x * share, share, pe);
+}
+
+// The grid sends one message after the other, each to a place of its own.
+extern "C" __global__ void put_messages(char *to, const char *from, size_t share, int count, int pe) {
+  for (size_t at = blockIdx.x * share; count-- > 0; at += gridDim.x * share) {
+    PUT_BY_WORKGROUP(to + at, from + at, share, pe);
+    if (threadIdx.x == 0) QUIET();
+  }
 }
 
 extern "C" __global__ void store_words(long *to, size_t count, int pe) {

@@ -23,21 +23,31 @@ const CHAIN: usize = 100_000;
 const ROWS: usize = 1 << 20;
 const PITCH: usize = 128;
 const BARRIERS: usize = 50;
+const MESSAGES: usize = 200;
 const SUMMED: usize = 256 << 20;
 const ROUNDS: usize = 3;
 
 const KERNELS: &str = concat!(
     "#include <symheap/device.hpp>
      #define PUT_BY_WORKGROUP symheap::put<symheap::Workgroup>
+     #define QUIET symheap::quiet
      #define P symheap::p
      #define FETCH_ADD symheap::atomic_fetch_add\n",
     include_str!("kernels.cu")
 );
 
 /// Each figure's key, its label, and what its floor is.
-const FIGURES: [(&str, &str, &str); 17] = [
+const FIGURES: [(&str, &str, &str); 25] = [
     ("host_put", "put of 1 GiB from the host", "device copy"),
     ("kernel_put", "put of 1 GiB from a kernel", "device copy"),
+    ("kernel_4096", "put of 4 KiB and a quiet, in a kernel", ""),
+    ("kernel_65536", "put of 64 KiB and a quiet, in a kernel", ""),
+    ("kernel_524288", "put of 512 KiB and a quiet, in a kernel", ""),
+    ("kernel_4194304", "put of 4 MiB and a quiet, in a kernel", ""),
+    ("stream_4096", "put of 4 KiB on a stream", ""),
+    ("stream_65536", "put of 64 KiB on a stream", ""),
+    ("stream_524288", "put of 512 KiB on a stream", ""),
+    ("stream_4194304", "put of 4 MiB on a stream", ""),
     ("p", "2^27 p in a kernel", "plain stores"),
     ("fetch_add", "fetch-add in a kernel", "atomicAdd_system"),
     ("word", "one word from the host, completed, in a run", "a kernel that polls the host"),
@@ -125,6 +135,26 @@ impl Bench<'_> {
         }
     }
 
+    /// Puts of the sizes that programs send, each the mean of a run.
+    fn messages(&self, module: &Module, times: &mut Times) {
+        let Self { stream, to, from, .. } = self;
+        for len in [4 << 10, 64 << 10, 512 << 10, 4 << 20] {
+            let (share, count) = (usize::min(len, 16 << 10), MESSAGES as i32);
+            let launch = Launch::new((len / share) as u32, 256);
+            // SAFETY: the kernel takes two buffers, a workgroup's share of a message, their number, and a PE.
+            let in_kernel = unsafe {
+                self.kernel(module, "put_messages", launch, &[to, from, &share, &count, &1])
+            };
+            let on_stream = median_seconds(15, || {
+                let parts = (0..MESSAGES).map(|message| message * len..(message + 1) * len);
+                parts.for_each(|part| stream.put(to.slice(part.clone()), from.slice(part), 1));
+                self.finish();
+            });
+            times.add(&format!("kernel_{len}"), in_kernel / MESSAGES as f64);
+            times.add(&format!("stream_{len}"), on_stream / MESSAGES as f64);
+        }
+    }
+
     fn completed(&self, samples: usize, issue: impl Fn()) -> f64 {
         median_seconds(samples, || {
             issue();
@@ -173,6 +203,7 @@ impl Bench<'_> {
             unsafe { self.kernel(module, "put_by_workgroups", launch, &[to, from, &share, &1]) }
         };
         times.add("kernel_put", shapes.map(put).fold(f64::INFINITY, f64::min));
+        self.messages(module, times);
         self.word_kernels(module, times);
         let (word, columns) =
             (to.view().cast::<i64>().at(0), [to, from].map(|bytes| bytes.view().cast::<f64>()));

@@ -14,6 +14,7 @@
 #include <vector>
 
 #define PUT_BY_WORKGROUP nvshmemx_putmem_block
+#define QUIET nvshmem_quiet
 #define P nvshmem_long_p
 #define FETCH_ADD nvshmem_long_atomic_fetch_add
 #include "kernels.cu"
@@ -21,7 +22,7 @@
 namespace {
 
 constexpr size_t GIB = 1 << 30, WORDS = 1 << 27, CHAIN = 100000, ROWS = 1 << 20, PITCH = 128;
-constexpr int BARRIERS = 50, RUN = 1000;
+constexpr int BARRIERS = 50, MESSAGES = 200, RUN = 1000;
 constexpr std::chrono::microseconds PAUSE(100);
 
 struct Shared {
@@ -76,6 +77,14 @@ void one_sided(char *to, char *from, cudaStream_t stream) {
     for (int threads : {256, 1024})
       best = std::min(best, kernel([&] { put_by_workgroups<<<GIB / share, threads, 0, stream>>>(to, from, share, 1); }));
   printf("kernel_put %g\n", best);
+
+  for (size_t len : {4 << 10, 64 << 10, 512 << 10, 4 << 20}) {
+    const size_t share = std::min<size_t>(len, 16 << 10);
+    printf("kernel_%zu %g\n", len, kernel([&] { put_messages<<<len / share, 256, 0, stream>>>(to, from, share, MESSAGES, 1); }) / MESSAGES);
+    printf("stream_%zu %g\n", len, kernel([&] {
+             for (int i = 0; i < MESSAGES; i++) nvshmemx_putmem_on_stream(to + i * len, from + i * len, len, 1, stream);
+           }) / MESSAGES);
+  }
 
   printf("p %g\n", kernel([&] { store_words<<<16384, 256, 0, stream>>>(words, WORDS, 1); }));
   printf("fetch_add %g\n", kernel([&] { chain_fetch_adds<<<1, 1, 0, stream>>>(words, CHAIN, 1); }) / CHAIN);
