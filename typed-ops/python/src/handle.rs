@@ -59,7 +59,10 @@ impl HandleState {
         }
         self.job.completing(py, call, Some(self.id), || {
             match self.job.is_on_one_node && !self.job.has_gpu_heap() {
-                true => Ok(self.context.quiet(call)),
+                true => {
+                    self.context.quiet(call);
+                    Ok(())
+                }
                 false => self.job.detached(py, || self.context.quiet(call)),
             }
         })

@@ -43,8 +43,8 @@ impl ImportedBuffer {
     #[inline]
     pub(super) fn layout(&self) -> ArrayLayout {
         let ffi::Py_buffer { ndim, shape, strides, itemsize, .. } = *self.0;
-        // SAFETY: each of these that is not null has a number for each axis.
         let numbers = |first: *mut isize| {
+            // SAFETY: each of these that is not null has a number for each axis.
             (!first.is_null()).then(|| unsafe { slice::from_raw_parts(first, ndim as usize) })
         };
         let shape = numbers(shape).unwrap_or_default();
@@ -57,8 +57,8 @@ impl ImportedBuffer {
     /// The elements' type. Plain bytes of the right size count as `wanted`, if NumPy has no such type.
     #[inline]
     pub(super) fn dtype(&self, wanted: Option<&'static Dtype>) -> PyResult<&'static Dtype> {
-        // SAFETY: a format is a C string.
         let format =
+            // SAFETY: a format is a C string.
             if self.0.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(self.0.format) } };
         let (size, code) = (self.0.itemsize.cast_unsigned(), format.to_bytes());
         let found = match code

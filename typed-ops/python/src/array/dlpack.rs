@@ -116,9 +116,9 @@ impl ImportedTensor {
                 tensor.bits
             );
         };
-        // SAFETY: each of these that is not null has a number for each axis.
         let numbers = |first: *const isize| {
             (!first.is_null())
+                // SAFETY: each of these that is not null has a number for each axis.
                 .then(|| unsafe { slice::from_raw_parts(first, tensor.ndim as usize) })
         };
         let mut layout = ArrayLayout::contiguous(numbers(tensor.shape).unwrap_or_default(), size);
