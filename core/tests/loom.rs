@@ -69,7 +69,7 @@ impl BarrierGroup for Member<'_> {
         }
     }
 
-    fn mismatch(&self, member: usize) -> ! {
+    fn mismatch(&self, member: usize, _: u64) -> ! {
         panic!("the tag of member {member} was read too early or too late")
     }
 }
@@ -103,6 +103,22 @@ fn node(members: usize) -> impl Fn() -> ModelNode {
 fn a_barrier_orders_posts_and_memory() {
     model(2, node(2), meet::<true, 3>);
     model(2, node(2), meet::<false, 3>);
+}
+
+/// Member 0 is the root twice, and so gets a barrier ahead. The third barrier reuses the first one's slots.
+#[test]
+fn a_member_that_leaves_early_overwrites_nothing() {
+    model(2, node(2), |node, me| {
+        let member = Member(node, me);
+        let barrier = |count| NodeBarrier { group: &member, count, tag: 10 * count };
+        for (count, root) in [(1, 0), (2, 0), (3, 0), (4, 1)] {
+            if count > 1 {
+                barrier(count - 1).await_all();
+            }
+            barrier(count).hear_from(root, |slot| slot.set(count));
+            assert_eq!(barrier(count).data(root).get(), count);
+        }
+    });
 }
 
 /// Members 1 and 2 hear of each other only through the leader.
@@ -141,8 +157,8 @@ impl BarrierGroup for Leaver<'_> {
 
     fn wait_for(&self, _: usize, _: impl Fn() -> bool) {}
 
-    fn mismatch(&self, member: usize) -> ! {
-        self.0.mismatch(member)
+    fn mismatch(&self, member: usize, tag: u64) -> ! {
+        self.0.mismatch(member, tag)
     }
 }
 

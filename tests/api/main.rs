@@ -1,5 +1,6 @@
 //! The Rust API on real processes: what the matrix does not reach.
 
+mod collectives;
 mod distributed;
 mod jobs;
 mod memory;

@@ -10,6 +10,7 @@ const LAYOUTS: [&str; 5] =
 
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(agree_with_naive_loops) on LAYOUTS),
+    case!(Pe(a_late_node_keeps_little_of_the_broadcasts_ahead) on ["1+1"]),
     case!(Pe(floating_sums_are_the_same_everywhere) on ["2+1+2", "1+1+1+1+1"]),
     case!(Pe(teams_come_and_go_on_several_threads) on ["--round-robin 2+2"]),
 ];
@@ -82,6 +83,25 @@ fn moves(team: &Team, len: usize) {
     let letters: Vec<_> = (0..n).flat_map(|to| letter(me, to)).collect();
     let expected = (0..n).flat_map(|from| letter(from, me));
     assert!(expected.eq(team.alltoallv_vec(&letters, &counts)), "alltoallv of {part}");
+}
+
+/// The long ones arrive before their receives, and each takes several messages.
+fn a_late_node_keeps_little_of_the_broadcasts_ahead(world: &World) -> CaseResult {
+    for (len, rounds) in [(1000, 20_000), (1_300_000, 16)] {
+        let (mut data, before) = (vec![1_u64; len], symheap_tests::status_bytes("VmRSS"));
+        if world.my_pe() == 1 {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            assert!(symheap_tests::status_bytes("VmRSS") < before + (64 << 20));
+        }
+        for round in 0..rounds {
+            let ends = |pe| [round + pe; 2];
+            [data[0], data[len - 1]] = ends(world.my_pe() as u64);
+            world.broadcast_in_place(&mut data, 0);
+            assert_eq!([data[0], data[len - 1]], ends(0));
+        }
+        world.barrier_all();
+    }
+    Ok(())
 }
 
 fn floating_sums_are_the_same_everywhere(world: &World) -> CaseResult {

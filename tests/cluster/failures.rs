@@ -47,6 +47,21 @@ pub(crate) const CASES: &[Case] = &[
         says: &["collectives do not match", "on 3 of i32", "on 30000 of i32"],
     ),
     case!(
+        Pe(each_is_the_root) on ["1+1", "2+2"],
+        succeeds: false,
+        says: &["collectives do not match", "called broadcast_value on 1 of u8 with root"],
+    ),
+    case!(
+        Pe(nobody_is_the_root) on ["1+1", "2+2"],
+        succeeds: false,
+        says: &["collectives do not match", "with root 0 at", "but PE"],
+    ),
+    case!(
+        Pe(each_is_the_root_of_a_teams_last_call) on ["1+1", "2"],
+        succeeds: false,
+        says: &["collectives do not match"],
+    ),
+    case!(
         Pe(a_stall_is_reported_once) on ["2+1+1"],
         environment: SHORT_STALL,
         says: &["has waited for 500ms", "PEs 0 to 2: waiting in barrier_all", "PE 3: outside the library"],
@@ -138,6 +153,26 @@ fn a_pe_exits_with_the_lock(world: &World) -> CaseResult {
 fn counts_differ(world: &World) -> CaseResult {
     let len = if world.my_pe() < world.n_pes() / 2 { 3 } else { 30_000 };
     world.sum_reduce_in_place(&mut vec![0_i32; len]);
+    Ok(())
+}
+
+/// Of the first and the last PE, the one that is in this PE's half, or in the other.
+fn root_of_half(world: &World, is_own: bool) -> usize {
+    if (world.my_pe() < world.n_pes() / 2) == is_own { 0 } else { world.n_pes() - 1 }
+}
+
+fn each_is_the_root(world: &World) -> CaseResult {
+    world.broadcast_value(1_u8, root_of_half(world, true));
+    Ok(())
+}
+
+fn nobody_is_the_root(world: &World) -> CaseResult {
+    world.broadcast_value(1_u8, root_of_half(world, false));
+    Ok(())
+}
+
+fn each_is_the_root_of_a_teams_last_call(world: &World) -> CaseResult {
+    world.split(Some(0), 0)?.unwrap().broadcast_value(1_u8, world.my_pe());
     Ok(())
 }
 

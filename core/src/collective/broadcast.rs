@@ -1,16 +1,24 @@
 //! One member's data to all.
+//!
+//! The root of a small broadcast does not wait for the others, and between nodes no root does.
 
-use super::internode::leaders;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::internode::{HostBuffer, LONGEST_MESSAGE, leaders_with, schedules, span};
 use super::operands::CHUNK;
-use super::small::merge_bytes;
 use super::staging::{expose, in_place, resolve};
-use super::task::SlotBuffer;
 use super::{Operands, Task, barrier};
+use crate::backend::network::NodeMemory;
 use crate::memory::{Local, Place};
 use crate::node::{BarrierGroup, SLOT_BYTES};
 
 /// Bytes from which a root with nothing else to do takes on a share of the others' copying.
 const PUSH_FROM: usize = 32 << 10;
+
+/// Between nodes, the members wait for each other once broadcasts have cost this much. That bounds what a late
+/// node has to keep. A broadcast costs its bytes, and [`LEAST_COST`] more.
+const MOST_AHEAD: usize = 32 << 20;
+const LEAST_COST: usize = 4 << 10;
 
 /// What the root has ready.
 #[derive(Clone, Copy)]
@@ -27,37 +35,38 @@ type PushTarget = Option<Place>;
 /// Copies `source` on member `root` to `dest` on every member.
 #[inline]
 pub(crate) unsafe fn broadcast(task: &Task, operands: Operands, root: usize) {
-    let (Operands { dest, source, .. }, len) = (operands, operands.len());
-    let is_root = root == task.team.my_pe();
-    // SAFETY: the caller vouches for the buffers, and `small` is as long as a slot.
+    // SAFETY: the caller vouches for the buffers.
     unsafe {
-        match (&task.team.nodes, len <= SLOT_BYTES) {
-            (None, true) => {
-                let step = task.share(source, if is_root { len } else { 0 });
-                let from = if is_root { source } else { Local::private(step.data(root).get()) };
-                task.node().copy(dest, from, len);
-            }
-            (None, false) => broadcast_on_node(task, operands, root),
-            (Some(_), true) => {
-                let mut small = SlotBuffer::zeroed();
-                let small = Local::private(small.as_mut_ptr());
-                let mine = if is_root { source } else { small };
-                merge_bytes(task, Operands::bytes(small, mine, len));
-                task.node().copy(dest, mine, len);
-            }
-            (Some(_), false) => {
-                broadcast_across_nodes(task, Operands::bytes(dest, source, len), root)
-            }
+        match task.team.nodes {
+            None => broadcast_on_node(task, operands, root),
+            Some(_) => broadcast_across_nodes(task, operands, root),
         }
     }
 }
 
 /// From the member with index `root` on this node to the others.
-///
+#[inline]
+pub(super) unsafe fn broadcast_on_node(task: &Task, operands: Operands, root: usize) {
+    let (Operands { dest, source, .. }, len) = (operands, operands.len());
+    // SAFETY: the caller vouches for the buffers, and a slot has the root's bytes.
+    unsafe {
+        if task.members() == 1 {
+            task.node().copy(dest, source, len);
+        } else if len <= SLOT_BYTES {
+            let step = task.share_from(root, source, len);
+            let from =
+                if root == task.me() { source } else { Local::private(step.data(root).get()) };
+            task.node().copy(dest, from, len);
+        } else {
+            broadcast_large(task, operands, root);
+        }
+    }
+}
+
 /// A symmetric source is read whole, and a root that has no copy of its own to make helps with
 /// the others'. A private source goes through scratch memory a chunk at a time, and the root
 /// stages each while the others read the one before.
-pub(super) unsafe fn broadcast_on_node(task: &Task, operands: Operands, root: usize) {
+unsafe fn broadcast_large(task: &Task, operands: Operands, root: usize) {
     let (Operands { dest, source, .. }, len) = (operands, operands.len());
     if root != task.team.local_rank {
         // SAFETY: the caller vouches for the destination.
@@ -67,7 +76,7 @@ pub(super) unsafe fn broadcast_on_node(task: &Task, operands: Operands, root: us
     let is_idle = is_whole && dest.ptr == source.ptr && !source.on_device;
     let helps = is_idle && len >= PUSH_FROM && !task.node().spin.is_oversubscribed();
     let pushed = if helps { (len / task.members()).next_multiple_of(64) } else { 0 };
-    let (step, mut being_read) = (if is_whole { len.max(1) } else { CHUNK / 4 }, None);
+    let (step, mut being_read) = (if is_whole { len.max(1) } else { CHUNK }, None);
     for done in (0..len).step_by(step) {
         let part = step.min(len - done);
         // SAFETY: each part lies within the buffers, and the others have shared a `PushTarget`.
@@ -102,25 +111,34 @@ unsafe fn receive_from_root<'a>(task: &Task<'a>, dest: Local<'a>, len: usize, ro
     task.node_barrier();
 }
 
-unsafe fn broadcast_across_nodes(task: &Task, bytes: Operands, root: usize) {
-    barrier(task);
-    let local_root = task.team.local_members.iter().position(|member| member.rank == root);
-    let leaders = leaders(task);
-    let mut buffer = vec![0; if leaders.is_some() { bytes.count.min(CHUNK) } else { 0 }];
-    for chunk in bytes.chunks() {
-        // SAFETY: the caller vouches for the buffers, and a leader's `buffer` holds a chunk.
+/// The root acts for its node, and the leader for every other.
+unsafe fn broadcast_across_nodes(task: &Task, operands: Operands, root: usize) {
+    let (team, bytes) =
+        (task.team, Operands::bytes(operands.dest, operands.source, operands.len()));
+    let root_node = team.nodes.as_ref().map_or(0, |nodes| nodes.node_of[root] as usize);
+    let local_root = team.local_members.iter().position(|member| member.rank == root).unwrap_or(0);
+    let (leaders, mut spare) = (leaders_with(task, root), HostBuffer::default());
+    task.leave_early();
+    for chunk in bytes.chunks(LONGEST_MESSAGE).chain((bytes.count == 0).then_some(bytes)) {
+        let cost = team.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;
+        team.broadcast_cost.store(if cost > MOST_AHEAD { 0 } else { cost }, Relaxed);
+        if cost > MOST_AHEAD {
+            barrier(task);
+        }
+        let mut data = if root == team.my_pe() { chunk.source } else { chunk.dest };
+        // SAFETY: the caller vouches for the buffers, and the spare one holds a chunk.
         unsafe {
-            local_root.inspect(|&root| broadcast_on_node(task, chunk, root));
-            if let Some((leaders, nodes)) = leaders.as_ref().zip(task.team.nodes.as_ref()) {
-                if local_root.is_some() {
-                    task.node().copy(Local::private(buffer.as_mut_ptr()), chunk.dest, chunk.count);
+            if let Some(leaders) = &leaders {
+                if data.on_device {
+                    data = Local::private(spare.room(chunk.count));
+                    if root == team.my_pe() {
+                        task.node().copy(data, chunk.source, chunk.count);
+                    }
                 }
-                leaders.broadcast(&mut buffer[..chunk.count], nodes.node_of[root] as usize);
+                task.node().complete_gpu();
+                schedules::broadcast(leaders, span(data.ptr, 0, chunk.count), root_node);
             }
-            if local_root.is_none() {
-                let source = Local::private(buffer.as_ptr());
-                broadcast_on_node(task, Operands { source, ..chunk }, 0);
-            }
+            broadcast_on_node(task, Operands { source: data, ..chunk }, local_root);
         }
     }
 }

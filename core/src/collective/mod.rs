@@ -4,10 +4,10 @@
 //! to one mailbox slot of data, and messages between the nodes' leaders (`internode`). A leader is
 //! the first member on its node.
 //!
-//! Every collective begins with a step that all members take together and that compares their
-//! `Signature`s, so a mismatch is a message and not a hang. Data that fits in a slot travels in that
-//! same step. Larger data is read in place if it is symmetric, and is staged in scratch memory if not
-//! (`staging`). When a call returns, its buffers are the caller's again.
+//! Each mailbox entry and message has a digest of the call's `Signature`, so a mismatch is a message and not a
+//! hang (`mismatch`). Data that fits in a slot travels with the barrier. Larger data is read in place if it is
+//! symmetric, and goes through scratch memory a chunk at a time if not (`staging`, `exchange`). When a call
+//! returns, its buffers are the caller's again. Only a broadcast may return before all members have called it.
 //!
 //! A new collective is a file here with its algorithm, a `CollectiveKind`, and a case in
 //! `ops/collective.rs`, which checks its arguments. The spec then names it for the front ends.
@@ -15,7 +15,9 @@
 mod alltoall;
 mod broadcast;
 mod collect;
+mod exchange;
 mod internode;
+mod mismatch;
 mod on_gpus;
 mod operands;
 mod reduce;

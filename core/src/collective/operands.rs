@@ -2,8 +2,8 @@
 
 use crate::memory::Local;
 
-/// Bytes that a collective handles at a time where it can, which bounds its staging memory.
-pub(super) const CHUNK: usize = 1 << 20;
+/// Bytes that are staged at a time: few enough to be in the second-level cache when they are read.
+pub(super) const CHUNK: usize = 256 << 10;
 
 /// A destination, a source, and `count` elements of `size` bytes in one member's part of them.
 ///
@@ -29,9 +29,10 @@ impl<'a> Operands<'a> {
         self.count * self.size
     }
 
-    pub(super) fn chunks(self) -> impl Iterator<Item = Self> {
-        (0..self.count).step_by(CHUNK / self.size).map(move |first| {
-            let (at, count) = (first * self.size, (CHUNK / self.size).min(self.count - first));
+    /// Splits it into runs of elements, of `most` bytes at most.
+    pub(super) fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
+        (0..self.count).step_by(most / self.size).map(move |first| {
+            let (at, count) = (first * self.size, (most / self.size).min(self.count - first));
             Self { dest: self.dest.skip(at), source: self.source.skip(at), count, ..self }
         })
     }

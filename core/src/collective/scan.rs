@@ -1,15 +1,14 @@
 //! Prefix reductions.
 
-use super::internode::{leaders, receive, send};
+use super::internode::{Messenger, all_members, leaders, schedules};
 use super::on_gpus::reduce_on_gpus;
-use super::reduce::in_slices;
+use super::reduce::{CHUNK_BETWEEN_NODES, in_slices};
 use super::reduction::Tile;
 use super::small::reduce_slots;
 use super::staging::stage;
 use super::task::SlotBuffer;
 use super::{Operands, Reduction, Task, barrier};
 use crate::backend::gpu::Extent;
-use crate::base::scalar::ReduceFn;
 use crate::memory::{Local, copy};
 use crate::node::SLOT_BYTES;
 
@@ -24,7 +23,9 @@ pub(crate) unsafe fn scan(task: &Task, operands: Operands, reduction: Reduction,
             let by_nodes = nodes.node_of.is_sorted();
             let scan = if by_nodes { scan_by_nodes } else { scan_by_messages };
             barrier(task);
-            operands.chunks().for_each(|chunk| scan(task, chunk, reduction, inclusive));
+            operands
+                .chunks(CHUNK_BETWEEN_NODES)
+                .for_each(|chunk| scan(task, chunk, reduction, inclusive));
         } else if len <= SLOT_BYTES {
             match task.team.my_pe() + usize::from(inclusive) {
                 0 => {
@@ -57,7 +58,7 @@ unsafe fn scan_on_node(task: &Task, operands: Operands, reduction: Reduction, in
                 std::mem::swap(&mut before, &mut after);
             }
         };
-        in_slices(task, operands, work, |it| task.node().copy(it.dest, it.source, it.len()));
+        in_slices(task, operands, true, work);
     }
 }
 
@@ -72,11 +73,11 @@ unsafe fn scan_by_nodes(task: &Task, operands: Operands, reduction: Reduction, i
         let reduce_tile = |inputs: &[*mut u8], outputs: &[*mut u8], offset, count| {
             reduction.apply(outputs[0].add(offset), inputs, offset, count);
         };
-        in_slices(task, Operands { dest: total, ..operands }, reduce_tile, drop);
+        in_slices(task, Operands { dest: total, ..operands }, true, reduce_tile);
         let carries = leaders(task).is_some_and(|leaders| {
             let both = Operands { dest: before, source: total, ..operands };
-            scan_by_doubling(task, leaders.pes, leaders.me, both, reduction.kernel);
-            leaders.me > 0
+            schedules::scan(&leaders, both, reduction.kernel);
+            leaders.me() > 0
         });
         if carries {
             task.node().copy(total, source, len);
@@ -92,38 +93,14 @@ unsafe fn scan_by_nodes(task: &Task, operands: Operands, reduction: Reduction, i
 
 /// For a chunk, where the nodes' members alternate, so that a node's total is of no use.
 unsafe fn scan_by_messages(task: &Task, operands: Operands, reduction: Reduction, inclusive: bool) {
-    let (pes, len) = (Vec::from_iter(task.team.world_pes()), operands.len());
+    let len = operands.len();
     let (with_own, before) = (stage(task, len), stage(task, len));
     let (with_own, before) = (with_own.local, before.local);
     let both = Operands { dest: before, source: with_own, ..operands };
     // SAFETY: the caller vouches for the buffers, and the stages are as long.
     unsafe {
         task.node().copy(with_own, operands.source, len);
-        scan_by_doubling(task, &pes, task.team.my_pe(), both, reduction.kernel);
+        schedules::scan(&all_members(task), both, reduction.kernel);
         task.node().copy(operands.dest, if inclusive { with_own } else { before }, len);
-    }
-}
-
-/// Scans among the world `pes`, of which this is number `me`, doubling their reach each step. The
-/// source, in host memory, gets the inclusive result. The destination gets the exclusive one.
-unsafe fn scan_by_doubling(task: &Task, pes: &[usize], me: usize, both: Operands, op: ReduceFn) {
-    let (with_own, before, count) = (both.source.ptr, both.dest.ptr, both.count);
-    let (len, n) = (both.len(), pes.len());
-    // SAFETY: the caller vouches for the buffers, and messages have `len` bytes.
-    unsafe {
-        before.write_bytes(0, len);
-        for step in (0..n.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
-            if me + step < n {
-                send(task, pes[me + step], with_own, len);
-            }
-            if me >= step {
-                let earlier = receive(task, pes[me - step], len);
-                op(with_own, earlier.as_ptr(), with_own, count);
-                match step {
-                    1 => copy::bytes(before, earlier.as_ptr(), len),
-                    _ => op(before, earlier.as_ptr(), before, count),
-                }
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! The barrier, and reductions of at most one mailbox slot of data, which travels with it.
 
-use super::internode::leaders;
+use super::internode::{leaders, schedules};
 use super::task::SlotBuffer;
 use super::{Operands, Task};
 use crate::base::scalar::{Operator, ReduceFn, Scalar};
@@ -45,7 +45,15 @@ pub(super) unsafe fn all_reduce_small(task: &Task, operands: Operands, kernel: R
                 for member in 1..task.members() {
                     kernel(slot, slot, step.data(member).get().cast(), count);
                 }
-                leaders(task).inspect(|leaders| leaders.all_reduce(slot, operands, kernel));
+                if let Some(leaders) = leaders(task) {
+                    let slot = Local::private(slot);
+                    schedules::all_reduce(
+                        &leaders,
+                        Operands { dest: slot, source: slot, ..operands },
+                        kernel,
+                    );
+                    task.check_messages();
+                }
             }
         });
         task.node().copy(dest, Local::private(step.data(0).get()), len);

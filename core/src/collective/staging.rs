@@ -1,13 +1,9 @@
-//! Lets other members read a buffer: in a slot if it is small, in place if it is symmetric, and
-//! otherwise from a copy in scratch memory.
+//! Lets other members read a buffer: in place if it is symmetric, and otherwise from a copy in scratch memory.
 
-use super::{Task, barrier};
+use super::Task;
 use crate::backend::network::NodeMemory;
-use crate::base::AllGatherExt;
-use crate::memory::Completion::Deferred;
-use crate::memory::{Action, Local, Pattern, Place, SegmentId, Transfer};
-use crate::node::{NodeBarrier, SLOT_BYTES};
-use crate::runtime::{Operation, Temporary};
+use crate::memory::{Local, Place};
+use crate::runtime::Temporary;
 
 /// A buffer that other PEs can address.
 pub(super) struct Exposed<'a> {
@@ -64,84 +60,22 @@ pub(super) fn resolve<'a>(task: &Task<'a>, place: Place, len: usize) -> Local<'a
     task.node().expect(task.node().resolve(place, len))
 }
 
-/// Every member's source buffer, readable by the others until it is closed.
-pub(super) struct SharedSources<'a> {
-    task: &'a Task<'a>,
-    locations: Locations<'a>,
-    _own: Option<Exposed<'a>>,
-}
-
-enum Locations<'a> {
-    /// The data, by index on this node.
-    Slots(NodeBarrier<'a, Task<'a>>),
-    /// Its place, by index on this node.
-    Node(NodeBarrier<'a, Task<'a>>),
-    /// Its segment and offset, by rank.
-    Team(Vec<[usize; 2]>),
-}
-
-impl<'a> SharedSources<'a> {
-    /// Lets the members on this node, or with `to_all` all members, read `buffer`. `lens` are its
-    /// length and a bound on every member's, which is the same on all.
-    ///
-    /// # Safety
-    /// `buffer` must be valid for its length until the result is closed.
-    pub(super) unsafe fn new(
-        task: &'a Task,
-        buffer: Local<'a>,
-        [len, longest]: [usize; 2],
-        to_all: bool,
-    ) -> Self {
-        let spans_nodes = to_all && task.team.nodes.is_some();
-        // SAFETY: the caller vouches for `buffer`.
-        let own = (spans_nodes || longest > SLOT_BYTES)
-            .then(|| unsafe { expose(task, buffer, len, false) });
-        let locations = match own.as_ref().map(|own| own.place) {
-            // SAFETY: as above.
-            None => Locations::Slots(unsafe { task.share(buffer, len) }),
-            Some(at) if spans_nodes => {
-                Locations::Team(task.gather([at.segment as usize, at.offset]))
-            }
-            Some(at) => Locations::Node(task.share_value(at)),
-        };
-        Self { task, locations, _own: own }
-    }
-
-    /// Gets `pattern`, `offset` bytes into what `member` shares, by the time of [`Self::close`].
-    ///
-    /// # Safety
-    /// `to` must be valid for the pattern until then, and the member must share that much.
-    pub(super) unsafe fn fetch(&self, member: usize, offset: usize, pattern: Pattern, to: Local) {
-        let Task { team, job, .. } = self.task;
-        if pattern.bytes() == 0 {
-            return;
-        }
-        // SAFETY: the caller vouches for `to` and the pattern, and the barrier is the latest.
-        unsafe {
-            let place = match &self.locations {
-                Locations::Slots(step) => {
-                    let (slot, member) = (step.data(member).get(), &team.local_members[member]);
-                    member.place.skip(slot.addr() - std::ptr::from_ref(member.sync_area()).addr())
-                }
-                Locations::Node(step) => Task::shared(*step, member),
-                Locations::Team(all) => {
-                    let [segment, offset] = all[member];
-                    Place { pe: team.world_pe(member), segment: SegmentId::ALL[segment], offset }
-                }
-            };
-            let get = Transfer { action: Action::Get, pattern, local: to, completion: Deferred };
-            job.dispatch(&team.completion, Operation::Transfer(place.skip(offset), get));
-        }
-    }
-
-    /// Completes this PE's fetches, and waits until the others are done with its buffer.
-    pub(super) fn close(self) {
-        let task = self.task;
-        task.job.complete(Some(&task.team.completion), None);
-        match self.locations {
-            Locations::Slots(_) => {}
-            Locations::Node(_) => task.node_barrier(),
-            Locations::Team(_) => barrier(task),
-        }
-    }
+/// A copy of `source` in scratch memory, if a collective that writes `dest` would overwrite it. Each comes with its
+/// length.
+///
+/// # Safety
+/// `source` must be valid for its length.
+#[inline]
+pub(super) unsafe fn set_apart<'a>(
+    task: &Task<'a>,
+    (dest, dest_len): (Local, usize),
+    (source, len): (Local, usize),
+) -> Option<Exposed<'a>> {
+    let (to, from) = (dest.ptr.addr(), source.ptr.addr());
+    (to < from + len && from < to + dest_len).then(|| {
+        let copy = stage(task, len);
+        // SAFETY: the caller vouches for the source, and the copy is as long.
+        unsafe { task.node().copy(copy.local, source, len) };
+        copy
+    })
 }

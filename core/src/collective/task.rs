@@ -5,8 +5,10 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::mismatch::{CallRecord, LEFT_EARLY};
 use super::{CollectiveKind, Signature};
 use crate::analysis::CollectiveId;
+use crate::backend::network::Envelope;
 use crate::base::{Checked, misuse, mix};
 use crate::memory::Local;
 use crate::node::{BarrierGroup, Mailbox, NodeBarrier, SLOT_BYTES, SlotData};
@@ -19,7 +21,7 @@ pub(crate) struct Task<'a> {
     pub(crate) job: &'a Job,
     pub(crate) name: &'static str,
     pub(super) tag: u64,
-    signature: Signature,
+    pub(super) signature: Signature,
     pub(crate) site: &'static Location<'static>,
     /// The call, if it is being recorded.
     watched: ManuallyDrop<Option<Box<WatchedCall<'a>>>>,
@@ -54,11 +56,13 @@ impl BarrierGroup for Task<'_> {
     #[inline(always)]
     fn wait_for(&self, member: usize, arrived: impl Fn() -> bool) {
         let member = &self.team.local_members[member];
-        self.wait(Awaited::Member(member.place.pe, &|| member.sync_area().is_dropped()), arrived);
+        self.wait_for_pe(member.place.pe, || member.sync_area().is_dropped(), arrived);
     }
 
-    fn mismatch(&self, member: usize) -> ! {
-        self.mismatch_with(self.team.local_members[member].place.pe)
+    fn mismatch(&self, member: usize, tag: u64) -> ! {
+        let number = self.envelope().number - u64::from(self.team.is_unsettled.load(Relaxed));
+        let theirs = Envelope { tag, number, ..self.envelope() };
+        self.end_in_mismatch(self.team.local_members[member].place.pe, theirs)
     }
 }
 
@@ -74,7 +78,7 @@ fn current_id(team: &TeamState) -> CollectiveId {
     }
 }
 
-// These two take no task, which a job that is not watched would then have to lay out in memory.
+// These take no task, which a job that is not watched would then have to lay out in memory.
 
 #[cold]
 #[inline(never)]
@@ -101,6 +105,22 @@ fn end_watch(team: &TeamState, call: Box<WatchedCall>) {
     call.leave(current_id(team));
 }
 
+/// Waits for the members that the team's last call left without.
+#[inline(never)]
+fn settle(
+    team: &TeamState,
+    name: &'static str,
+    signature: Signature,
+    site: &'static Location<'static>,
+) {
+    let (job, watched) = (team.job(), ManuallyDrop::new(None));
+    let task =
+        ManuallyDrop::new(Task { team, job, name, tag: signature.tag(), signature, site, watched });
+    let count = team.barrier_count.load(Relaxed);
+    NodeBarrier { group: &*task, count, tag: team.unsettled_tag.load(Relaxed) }.await_all();
+    team.is_unsettled.store(false, Relaxed);
+}
+
 /// Room on the stack for one slot's worth of data.
 pub(super) type SlotBuffer = MaybeUninit<SlotData>;
 
@@ -113,7 +133,7 @@ impl<'a> Task<'a> {
         name: &'static str,
         signature: Signature,
     ) -> Checked<Self> {
-        let mut task = Self::reserve(team, name, signature)?;
+        let mut task = Self::enter(team, name, signature, Location::caller())?;
         if task.job.instruments().is_some() {
             let Signature { collective, element, count, root, .. } = signature;
             let bytes = element.zip(count).map_or(0, |(element, count)| element.size * count);
@@ -122,20 +142,25 @@ impl<'a> Task<'a> {
         Ok(task)
     }
 
-    /// Takes the team for a collective that is only enqueued, in which the hosts do not meet.
+    /// [`Self::begin`] for a call that the program has made at `site`, and that is not recorded.
     #[inline(always)]
-    #[track_caller]
-    pub(crate) fn reserve(
+    pub(crate) fn enter(
         team: &'a TeamState,
         name: &'static str,
         signature: Signature,
+        site: &'static Location<'static>,
     ) -> Checked<Self> {
-        Self::reserve_at(team, name, signature, Location::caller())
+        let task = Self::reserve(team, name, signature, site)?;
+        team.calls.store(team.calls.load(Relaxed) + 1, Relaxed);
+        if team.is_unsettled.load(Relaxed) {
+            settle(team, name, signature, site);
+        }
+        Ok(task)
     }
 
-    /// [`Self::reserve`] for a call that the program has made at `site`.
+    /// Takes the team for a collective that is only enqueued, in which the hosts do not meet.
     #[inline(always)]
-    pub(crate) fn reserve_at(
+    pub(crate) fn reserve(
         team: &'a TeamState,
         name: &'static str,
         signature: Signature,
@@ -189,29 +214,37 @@ impl<'a> Task<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn wait(&self, awaited: Awaited, done: impl FnMut() -> bool) {
-        self.job.wait(Wait { awaited, describe: &|| self.describe() }, done);
+    pub(super) fn envelope(&self) -> Envelope {
+        Envelope {
+            channel: self.team.channel(),
+            number: self.team.calls.load(Relaxed),
+            tag: self.tag,
+        }
     }
 
-    pub(super) fn mismatch_with(&self, world_pe: usize) -> ! {
-        self.job.end_in_mismatch(&|| self.describe(), world_pe, self.team.origin.words())
+    /// Waits until `done`, which takes world PE `pe`.
+    #[inline(always)]
+    pub(super) fn wait_for_pe(
+        &self,
+        pe: usize,
+        has_dropped: impl Fn() -> bool,
+        done: impl FnMut() -> bool,
+    ) {
+        let check = || {
+            self.compare_calls(pe);
+            has_dropped()
+        };
+        self.job.wait(
+            Wait { awaited: Awaited::Member(pe, &check), describe: &|| self.describe() },
+            done,
+        );
     }
 
-    #[cold]
-    fn describe(&self) -> String {
-        let team = if self.is_on_world() { String::new() } else { format!(" in {}", self.team) };
-        // SAFETY: this thread has the team to itself.
-        let earlier = unsafe { (*self.team.history.get()).earlier() };
-        let earlier: Vec<_> =
-            earlier.map(|(name, site)| format!("{name}{}", self.job.earlier_at(site))).collect();
-        format!(
-            "{}{}{team}{}{}\n{}",
-            self.name,
-            self.signature,
-            self.team.origin.words(),
-            self.job.at(self.site),
-            earlier.join(", ")
-        )
+    /// Notes that this member may leave before it has heard from all others.
+    #[inline]
+    pub(super) fn leave_early(&self) {
+        let Self { name, signature, site, .. } = *self;
+        LEFT_EARLY.set(Some(CallRecord { name, signature, site, envelope: self.envelope() }));
     }
 
     #[inline(always)]
@@ -239,6 +272,36 @@ impl<'a> Task<'a> {
             step.all_to_all(fill)
         } else {
             step.through_leader(fill)
+        }
+        step
+    }
+
+    /// [`Self::share`] of the `root`'s bytes, which on a flat team waits only for that member. It must be the
+    /// call's last barrier. The team's next call waits for the rest.
+    #[inline(always)]
+    pub(super) unsafe fn share_from(
+        &self,
+        root: usize,
+        data: Local,
+        len: usize,
+    ) -> NodeBarrier<'_, Self> {
+        let is_root = root == self.me();
+        if !self.team.flat {
+            // SAFETY: the caller vouches for the data.
+            return unsafe { self.share(data, if is_root { len } else { 0 }) };
+        }
+        assert!(len <= SLOT_BYTES);
+        let step = self.next_barrier();
+        // SAFETY: as in `share`.
+        step.hear_from(root, |slot| unsafe {
+            if is_root {
+                self.node().copy(Local::private(slot.get()), data, len);
+            }
+        });
+        if self.members() > 1 + usize::from(!is_root) {
+            self.team.unsettled_tag.store(self.tag, Relaxed);
+            self.team.is_unsettled.store(true, Relaxed);
+            self.leave_early();
         }
         step
     }

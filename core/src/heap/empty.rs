@@ -17,27 +17,27 @@ pub(super) struct EmptyRequests {
     own: AtomicU64,
     /// The highest count of any PE in the latest allocation.
     highest: AtomicU64,
-    /// The world's count of node barriers when the heap was last used.
-    barriers: AtomicU64,
+    /// The world's count of collectives when the heap was last used.
+    calls: AtomicU64,
 }
 
 impl EmptyRequests {
-    /// Comes before a call of the heap, with the world's count of node barriers. Gives this PE's
+    /// Comes before a call of the heap, with the world's count of collectives. Gives this PE's
     /// count of empty requests.
     #[inline]
-    pub(super) fn resume(&self, barriers: u64) -> u64 {
-        if self.barriers.load(Relaxed) != barriers {
+    pub(super) fn resume(&self, calls: u64) -> u64 {
+        if self.calls.load(Relaxed) != calls {
             self.own.store(0, Relaxed);
             self.highest.store(0, Relaxed);
-            self.pause(barriers);
+            self.pause(calls);
         }
         self.own.load(Relaxed)
     }
 
-    /// Comes after a call of the heap, so that its own barriers do not reset the counts.
+    /// Comes after a call of the heap, so that its own collectives do not reset the counts.
     #[inline]
-    pub(super) fn pause(&self, barriers: u64) {
-        self.barriers.store(barriers, Relaxed);
+    pub(super) fn pause(&self, calls: u64) {
+        self.calls.store(calls, Relaxed);
     }
 
     #[inline]
@@ -46,8 +46,8 @@ impl EmptyRequests {
     }
 
     /// Counts an empty request. Says whether this PE has been out of step with another.
-    pub(super) fn add(&self, barriers: u64) -> bool {
-        let own = self.resume(barriers) + 1;
+    pub(super) fn add(&self, calls: u64) -> bool {
+        let own = self.resume(calls) + 1;
         self.own.store(own, Relaxed);
         own == self.highest.load(Relaxed)
     }

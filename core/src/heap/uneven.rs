@@ -6,7 +6,7 @@ use super::AllocRequest;
 use super::symmetric::unequal_requests;
 use crate::base::{AllGatherExt, Checked, HeapKind, Result, digest, error};
 use crate::collective::{self, CollectiveKind, Task};
-use crate::memory::{Region, SegmentId};
+use crate::memory::{Place, Region, SegmentId};
 use crate::team::TeamState;
 
 /// One block on each PE of a team. It keeps that memory mapped.
@@ -42,7 +42,9 @@ impl UnevenBlock {
         job.complete_all();
         collective::barrier(&task);
         let me = job.placement().my_pe();
-        job.node.lock_accumulates(me).unlist(self.region.extent(me));
+        job.node
+            .lock_accumulates(Place { pe: me, segment: self.region.id(), offset: 0 }, 0)
+            .unlist(self.region.extent(me));
         job.arena.free(self.region.extent(me));
         self.freed = true;
         Ok(())

@@ -141,7 +141,7 @@ impl BarrierGroup for LocalBootstrap {
         }
     }
 
-    fn mismatch(&self, member: usize) -> ! {
+    fn mismatch(&self, member: usize, _: u64) -> ! {
         let message = format!("PEs {} and {member} have different builds of symheap", self.rank);
         self.status_table.end(1, Some(&message));
         flush_and_exit(1)

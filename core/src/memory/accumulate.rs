@@ -5,6 +5,9 @@
 //! long accumulate. So each PE has a short list of words, which accumulates update with atomic
 //! instructions, and on which atomics need no lock. A word is listed on its first such atomic if
 //! its entry is free, and stays listed until its block is freed.
+//!
+//! A long accumulate narrows the lock to its own span of offsets. Whoever then takes the lock waits only for the
+//! spans that overlap its own.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -22,6 +25,9 @@ const LISTED: usize = 31;
 /// The size and alignment of a listed word. A narrower atomic lists the word that it lies in.
 const WORD: usize = size_of::<u64>();
 
+/// The accumulates that can hold a span of one PE at a time.
+const SPANS: usize = 16;
+
 /// One PE's accumulate lock and list, in memory that its node shares. Zeroes are a valid value.
 #[repr(C, align(128))]
 pub(crate) struct AccumulateLock {
@@ -31,6 +37,10 @@ pub(crate) struct AccumulateLock {
     used: AtomicU32,
     /// One more than the holder's local rank, or zero.
     holder: AtomicUsize,
+    /// A bit for each span that is held. Only the lock's holder sets one.
+    held: AtomicU32,
+    /// Each one's start and end, and its holder's local rank. They change only under the lock.
+    spans: [[AtomicUsize; 3]; SPANS],
 }
 
 impl AccumulateLock {
@@ -52,10 +62,54 @@ impl AccumulateLock {
     }
 }
 
+/// Holds a span of an [`AccumulateLock`], or else all of it.
+pub(crate) enum NarrowedGuard<'a> {
+    Span(&'a AccumulateLock, u32),
+    Whole(#[expect(dead_code, reason = "it is only dropped")] AccumulateGuard<'a>),
+}
+
+impl Drop for NarrowedGuard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Self::Span(lock, span) = self {
+            // Pairs with the acquire in `span_holder`.
+            lock.held.fetch_and(!(1 << *span), Release);
+        }
+    }
+}
+
 /// Holds an [`AccumulateLock`].
 pub(crate) struct AccumulateGuard<'a>(&'a AccumulateLock);
 
-impl AccumulateGuard<'_> {
+impl<'a> AccumulateGuard<'a> {
+    /// The local rank of a PE that holds some of `span`. Until there is none, the lock does not cover that.
+    #[inline]
+    pub(crate) fn span_holder(&self, span: &Range<usize>) -> Option<usize> {
+        // Pairs with the release in the drop of a `NarrowedGuard`.
+        let held = Some(self.0.held.load(Acquire)).filter(|&held| held != 0)?;
+        let spans = (0..SPANS).filter(|index| held & 1 << index != 0);
+        let mut spans =
+            spans.map(|index| self.0.spans[index].each_ref().map(|it| it.load(Relaxed)));
+        spans
+            .find(|&[start, end, _]| start < span.end && span.start < end)
+            .map(|[.., holder]| holder)
+    }
+
+    /// Gives up all but `span`, which the lock must cover, if there are many `bytes` to add in it and an entry is free.
+    #[inline]
+    pub(crate) fn narrow(self, span: Range<usize>, bytes: usize) -> NarrowedGuard<'a> {
+        /// Below this, the work takes no longer than two more atomic instructions on a shared line.
+        const WORTH_IT: usize = 2 << 10;
+        let (lock, free) = (self.0, self.0.held.load(Relaxed).trailing_ones());
+        let Some(entry) = lock.spans.get(free as usize).filter(|_| bytes >= WORTH_IT) else {
+            return NarrowedGuard::Whole(self);
+        };
+        let values = [span.start, span.end, lock.holder.load(Relaxed) - 1];
+        entry.iter().zip(values).for_each(|(field, value)| field.store(value, Relaxed));
+        lock.held.fetch_or(1 << free, Relaxed);
+        NarrowedGuard::Span(lock, free)
+    }
+
     #[inline]
     fn words(&self) -> impl Iterator<Item = usize> {
         let mut left = self.0.used.load(Relaxed);
@@ -206,6 +260,22 @@ mod tests {
                 assert_eq!(sum, wanted, "element {at}, with words {first} and {second}");
             }
         }
+    }
+
+    #[test]
+    fn a_narrowed_lock_holds_up_only_what_overlaps_it() {
+        // SAFETY: zeroes are a valid lock.
+        let lock: AccumulateLock = unsafe { std::mem::zeroed() };
+        let narrow = |rank: usize| {
+            lock.try_lock(rank).unwrap().narrow(rank * 8192..rank * 8192 + 4096, 4096)
+        };
+        let mut guards = Vec::from_iter((0..SPANS).map(narrow));
+        let holder = |span| lock.try_lock(99).unwrap().span_holder(&span);
+        assert_eq!([4095..4096, 4096..8192, 8000..8193].map(holder), [Some(0), None, Some(1)]);
+        let one_too_many = narrow(SPANS);
+        assert!(lock.try_lock(99).is_err());
+        drop((one_too_many, guards.remove(1)));
+        assert_eq!(holder(8000..8193), None);
     }
 
     #[test]

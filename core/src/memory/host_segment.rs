@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 
 use super::{
-    FileKey, FileServer, FileTicket, Placement, Segment, SegmentId, SharedFile, alignment,
+    FileKey, FileServer, FileTicket, Placement, Segment, SegmentId, SharedFile, alignment, numa,
 };
 use crate::base::{AllGatherExt, Error, Result};
 
@@ -32,6 +32,11 @@ pub(crate) fn host_segment(
     let wish = if id == SegmentId::Arena { ARENA_ADDRESS } else { 0 };
     let mapping = share_file(exchange, placement, file, |file| file.map_near(wish, align))?;
     let base = |local_rank| mapping.base().wrapping_add(local_rank * (mapping.len() / local_pes));
+    numa::prefer_own_domain(base(placement.my_local_rank()), size);
+    // Most jobs touch little of their scratch memory.
+    if id != SegmentId::Scratch {
+        numa::prefer_huge_pages(&mapping);
+    }
     let segment = Segment::new(id, size, (0..local_pes).map(base).collect(), Box::new(()));
     Ok(Segment { sparse: Some(Arc::new(mapping)), ..segment })
 }

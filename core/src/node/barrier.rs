@@ -4,7 +4,8 @@
 //! slot `n % 2`, and then sets that slot's counter to `n`. No member leaves a barrier before all
 //! have arrived. So a member that writes for barrier `n + 2` knows that all have arrived at `n +
 //! 1`, and have finished reading the slots of `n`. A slot's tag says which collective its writer is
-//! in.
+//! in. A member may leave early, having heard from one other only, if it waits for the rest before it
+//! comes to the next.
 //!
 //! This file is also compiled against loom's atomics, so it uses nothing else of the crate.
 
@@ -26,6 +27,13 @@ struct MailboxSlot<D> {
 pub(crate) struct Mailbox<D>([MailboxSlot<D>; 2]);
 
 impl<D> Mailbox<D> {
+    /// The tag with which the owner came to barrier `count`, if that is one of its last two.
+    pub(crate) fn tag_at(&self, count: u64) -> Option<u64> {
+        let slot = &self.0[(count % 2) as usize];
+        // Pairs with the release in `arrive`.
+        (slot.count.load(Acquire) == count).then(|| slot.tag.load(Relaxed))
+    }
+
     /// The last barrier that the owner came to. Only the owner may ask.
     pub(crate) fn last_count(&self) -> u64 {
         self.0[0].count.load(Relaxed).max(self.0[1].count.load(Relaxed))
@@ -39,8 +47,8 @@ pub(crate) trait BarrierGroup {
     fn me(&self) -> usize;
     fn mailbox(&self, member: usize) -> &Mailbox<Self::Data>;
     fn wait_for(&self, member: usize, arrived: impl Fn() -> bool);
-    /// `member` came with another tag.
-    fn mismatch(&self, member: usize) -> !;
+    /// `member` came with another `tag`.
+    fn mismatch(&self, member: usize, tag: u64) -> !;
 }
 
 /// One barrier. What it gives out may be read until this member comes to the next.
@@ -63,6 +71,20 @@ impl<'a, C: BarrierGroup> NodeBarrier<'a, C> {
     #[inline(always)]
     pub(crate) fn all_to_all(self, fill: impl FnOnce(&C::Data)) {
         self.arrive(fill);
+        self.await_all();
+    }
+
+    /// Arrives, and waits for `root` alone. [`Self::await_all`] must follow before the next barrier.
+    #[inline(always)]
+    pub(crate) fn hear_from(self, root: usize, fill: impl FnOnce(&C::Data)) {
+        self.arrive(fill);
+        if root != self.group.me() {
+            self.await_arrival(root);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn await_all(self) {
         for member in (0..self.group.members()).filter(|&member| member != self.group.me()) {
             self.await_arrival(member);
         }
@@ -105,8 +127,9 @@ impl<'a, C: BarrierGroup> NodeBarrier<'a, C> {
     fn await_arrival(self, member: usize) {
         let slot = self.slot_of(member);
         self.group.wait_for(member, || slot.count.load(Acquire) == self.count);
-        if slot.tag.load(Relaxed) != self.tag {
-            self.group.mismatch(member);
+        let tag = slot.tag.load(Relaxed);
+        if tag != self.tag {
+            self.group.mismatch(member, tag);
         }
     }
 }

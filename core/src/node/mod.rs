@@ -110,26 +110,44 @@ impl Node {
         Ok(word)
     }
 
-    /// Takes the accumulate lock of world PE `pe`, which is on this node.
+    /// Takes the accumulate lock of the PE at `place`, which is on this node, for `len` bytes from there.
     #[inline]
-    pub(crate) fn lock_accumulates(&self, pe: usize) -> AccumulateGuard<'_> {
-        let local_rank = self.placement.local_rank_of(pe).expect("the PE is on this node");
-        let (lock, mut backoff) =
-            (&self.status_table.entry(local_rank).accumulates, Backoff::new(self.spin));
+    pub(crate) fn lock_accumulates(&self, place: Place, len: usize) -> AccumulateGuard<'_> {
+        let local_rank = self.placement.local_rank_of(place.pe).expect("the PE is on this node");
+        let (lock, span) = (
+            &self.status_table.entry(local_rank).accumulates,
+            place.offset..place.offset.saturating_add(len),
+        );
+        let mut backoff = Backoff::new(self.spin);
         loop {
-            let holder = match lock.try_lock(self.placement.my_local_rank()) {
-                Ok(guard) => return guard,
-                Err(holder) => holder,
-            };
-            backoff.pause();
-            self.leave_if_ended();
-            // The holder may have released the lock just before it exited.
-            if self.status_table.entry(holder).status.stage() == Stage::Exited
-                && lock.holder() == Some(holder)
-            {
-                let holder = self.placement.local_pes()[holder];
-                self.fail(format_args!("PE {holder} has exited in the middle of an accumulate"));
+            match lock.try_lock(self.placement.my_local_rank()) {
+                Ok(guard) => {
+                    while let Some(holder) = guard.span_holder(&span) {
+                        self.pause_for(holder, &mut backoff, &|| guard.span_holder(&span));
+                    }
+                    return guard;
+                }
+                Err(holder) => self.pause_for(holder, &mut backoff, &|| lock.holder()),
             }
+        }
+    }
+
+    /// One turn of a wait for the accumulate of the PE with local rank `holder`.
+    #[inline(never)]
+    fn pause_for(
+        &self,
+        holder: usize,
+        backoff: &mut Backoff,
+        holder_now: &dyn Fn() -> Option<usize>,
+    ) {
+        backoff.pause();
+        self.leave_if_ended();
+        // The holder may have released the lock just before it exited.
+        if self.status_table.entry(holder).status.stage() == Stage::Exited
+            && holder_now() == Some(holder)
+        {
+            let holder = self.placement.local_pes()[holder];
+            self.fail(format_args!("PE {holder} has exited in the middle of an accumulate"));
         }
     }
 

@@ -51,5 +51,6 @@ fn describe(status: &Status) -> String {
 
 /// A wait's description, and the collectives before it if it has any.
 pub(crate) fn split_history(doing: &str) -> (&str, &str) {
-    doing.split_once('\n').unwrap_or((doing, ""))
+    let mut lines = doing.lines();
+    (lines.next().unwrap_or(""), lines.next().unwrap_or(""))
 }

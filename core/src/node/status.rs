@@ -55,12 +55,14 @@ pub(crate) struct Status {
     pub(crate) stall_reported: AtomicU64,
     /// On PE 0 only: whether some PE is about to say why the job cannot go on.
     pub(crate) end_reported: AtomicU64,
+    /// Which collective a long wait is in, or zero.
+    pub(crate) collective: AtomicU64,
     /// When the PE was last seen in a polling loop of its own, in milliseconds of Unix time.
     polled_at: AtomicU64,
     pid: AtomicU64,
     host: SharedText<64>,
-    /// One line, and perhaps a second with the collectives before.
-    doing: SharedText<1536>,
+    /// One line, and for a collective two more.
+    doing: SharedText<2048>,
 }
 
 /// Text that other processes may read as it changes. What does not fit is cut.

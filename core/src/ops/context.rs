@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::{Direct, Operation};
 use crate::analysis::CallDetail;
-use crate::backend::network::CompletionGroup;
+use crate::backend::network::{CompletionGroup, PendingQuiet};
 use crate::base::Checked;
 use crate::memory::{Action, Addr, Atomic, Placement, Reply, Transfer, copy, processor};
 use crate::runtime::{ContextInfo, Job};
@@ -283,6 +283,24 @@ impl Context {
             Some(_) => self.quiet_watched(call, pe),
         }
         Ok(())
+    }
+
+    /// Begins a quiet for member `pe`, or for all, which [`Self::test_quiet`] follows. It gives nothing if a quiet
+    /// has no other node to wait for, or is to be recorded.
+    pub fn begin_quiet(&self, pe: Option<usize>) -> Option<PendingQuiet> {
+        let network = self.job.network.as_ref().filter(|_| self.job.instruments().is_none())?;
+        Some(network.begin_quiet(&self.group, pe.map(|pe| self.team.world_pe(pe))))
+    }
+
+    /// Whether the operations on host memory from before [`Self::begin_quiet`] are complete. It does not wait.
+    #[track_caller]
+    pub fn test_quiet(&self, call: &str, quiet: &mut PendingQuiet) -> bool {
+        let is_complete =
+            self.job.network.as_ref().is_none_or(|network| network.is_complete(quiet));
+        self.job.after_test(call, is_complete);
+        // As in `Job::quiet`.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+        is_complete
     }
 
     #[cold]

@@ -67,11 +67,10 @@ impl Context {
         let run = || {
             // As in `atomic_among_accumulates`. Recording may serve other nodes, so it is not under the lock.
             let _guard = match operation {
-                Operation::Atomic(Place { pe, .. }, ..) if self.info().in_order => self
-                    .job()
-                    .placement()
-                    .local_rank_of(pe)
-                    .map(|_| self.job().node.lock_accumulates(pe)),
+                Operation::Atomic(place, atomic, _) if self.info().in_order => {
+                    let lock = |_| self.job().node.lock_accumulates(place, atomic.scalar.size());
+                    self.job().placement().local_rank_of(place.pe).map(lock)
+                }
                 _ => None,
             };
             // SAFETY: the caller vouches for both sides.
@@ -164,9 +163,12 @@ impl Context {
         else {
             return Ok((self.atomic_fetch(call, at, atomic, pe)?, false));
         };
-        let guard = self.job().node.lock_accumulates(pe);
+        // The whole word may get listed, and an accumulate that has narrowed the lock would not know of that.
+        let offset = at.region.extent(pe).start + at.offset;
+        let place = Place { pe, segment: at.region.id(), offset: offset & !7 };
+        let guard = self.job().node.lock_accumulates(place, atomic.scalar.size().max(8));
         // SAFETY: the word has just been checked.
-        Ok((unsafe { word.atomic(atomic) }, guard.list(at.region.extent(pe).start + at.offset)))
+        Ok((unsafe { word.atomic(atomic) }, guard.list(offset)))
     }
 }
 

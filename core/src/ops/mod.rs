@@ -27,4 +27,5 @@ pub use lock::TicketLock;
 pub use teams::{split, split_2d, split_strided, team_of};
 pub use wait::{Condition, Goal, WaitSet};
 
+pub use crate::backend::network::PendingQuiet;
 pub use crate::runtime::Operation;

@@ -47,8 +47,9 @@ impl NodeMemory for LocalNode {
     /// In the arena it excludes accumulates.
     #[inline(always)]
     fn serve_atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
-        let _guard = (place.segment == SegmentId::Arena).then(|| self.lock_accumulates(place.pe));
-        self.atomic_with(Network, place, atomic, fetch, || self.lock_accumulates(place.pe))
+        let lock = || self.lock_accumulates(place, atomic.scalar.size());
+        let _guard = (place.segment == SegmentId::Arena).then(lock);
+        self.atomic_with(Network, place, atomic, fetch, lock)
     }
 
     #[inline]
@@ -99,7 +100,7 @@ impl LocalNode {
                             "a request for a list of atomics is not for words of the arena"
                         ));
                     }
-                    let _guard = self.lock_accumulates(place.pe);
+                    let _guard = self.lock_accumulates(place, transfer.pattern.remote_span());
                     self.apply(client, remote, transfer)
                 }
                 Action::Put | Action::Get => self.apply(client, remote, transfer),
@@ -112,7 +113,12 @@ impl LocalNode {
     /// # Safety
     /// Both sides must be valid for every block, until the transfer's completion.
     #[inline]
-    unsafe fn apply(&self, client: GpuClient, remote: Local, transfer: Transfer) -> Result<()> {
+    pub(crate) unsafe fn apply(
+        &self,
+        client: GpuClient,
+        remote: Local,
+        transfer: Transfer,
+    ) -> Result<()> {
         let Transfer { action, pattern, local, .. } = transfer;
         // SAFETY: the caller vouches for both sides.
         unsafe {
@@ -139,7 +145,7 @@ impl LocalNode {
         transfer: Transfer,
     ) -> Result<()> {
         let Transfer { pattern, local, .. } = transfer;
-        let guard = self.lock_accumulates(place.pe);
+        let guard = self.lock_accumulates(place, pattern.remote_span());
         let on_host = !remote.on_device && !local.on_device;
         let (first, span) = (remote.ptr.addr(), pattern.remote_span());
         let ((scalar, scale), len) = (operand, pattern.bytes());
@@ -163,13 +169,14 @@ impl LocalNode {
             {
                 return Ok(());
             }
-            if on_host && place.segment == SegmentId::Arena {
-                let mut words = guard.listed_in(place.offset..place.offset + span);
-                if !words.is_empty() {
-                    words.iter_mut().for_each(|at| *at = (*at + first).wrapping_sub(place.offset));
-                    accumulate_around(&words, operand, pattern, remote.ptr, local.ptr);
-                    return Ok(());
-                }
+            let (offsets, has_list) =
+                (place.offset..place.offset + span, on_host && place.segment == SegmentId::Arena);
+            let mut words = if has_list { guard.listed_in(offsets.clone()) } else { Vec::new() };
+            let _guard = guard.narrow(offsets, len);
+            if !words.is_empty() {
+                words.iter_mut().for_each(|at| *at = (*at + first).wrapping_sub(place.offset));
+                accumulate_around(&words, operand, pattern, remote.ptr, local.ptr);
+                return Ok(());
             }
             self.apply(client, remote, transfer)
         }
@@ -177,7 +184,9 @@ impl LocalNode {
 
     /// Gives the word's old bits if `fetch`; otherwise it is complete by [`Self::complete_gpu`].
     pub(crate) fn atomic(&self, place: Place, atomic: Atomic, fetch: bool) -> Result<u128> {
-        self.atomic_with(Program, place, atomic, fetch, || self.lock_accumulates(place.pe))
+        self.atomic_with(Program, place, atomic, fetch, || {
+            self.lock_accumulates(place, atomic.scalar.size())
+        })
     }
 
     /// [`Self::atomic`], which calls `lock` if it needs the target's accumulate lock.

@@ -20,25 +20,26 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const LAUNCHERS_DELAY: Duration = Duration::from_secs(5);
 
 impl Job {
-    /// Ends the job because world PE `other` is in another collective than this PE's. It may have several
-    /// calls under way, and the description of the one in question has the words `marked`.
+    /// Ends the job because world PE `other` has made another call than `ours`. `find` picks that out of a
+    /// description of one of its waits, as it does for the other PE with what `describe` gives.
     #[cold]
     pub(crate) fn end_in_mismatch(
         &self,
         describe: &dyn Fn() -> String,
+        ours: String,
         other: usize,
-        marked: &str,
+        find: &dyn Fn(String) -> Option<String>,
     ) -> ! {
         let _described = LongWait::begin(self, Wait { awaited: Awaited::Anyone, describe });
-        // The other PE cannot get past this collective, so it soon describes its own call.
+        // The other PE cannot get far without this one, so it soon describes a wait.
         let deadline = Instant::now() + Duration::from_millis(500);
         let mut theirs = None;
         while theirs.is_none() && Instant::now() < deadline {
             self.give_way();
-            theirs = self.status_of(other).doing().filter(|doing| doing.contains(marked));
+            theirs = self.status_of(other).doing().and_then(find);
         }
         let mut calls = [
-            (self.placement().my_pe(), describe()),
+            (self.placement().my_pe(), ours),
             (other, theirs.unwrap_or_else(|| "another one".into())),
         ];
         calls.sort();
@@ -53,6 +54,14 @@ impl Job {
             );
         }
         self.end_once(&message)
+    }
+
+    /// Shows `ours` as the word of the collective that this PE waits in, and gives that of world PE `other`.
+    pub(crate) fn trade_collective_words(&self, ours: u64, other: usize) -> u64 {
+        self.node.status().collective.store(ours, Relaxed);
+        let place =
+            Place { pe: other, segment: SegmentId::Status, offset: offset_of!(Status, collective) };
+        self.own_atomic(place, Atomic::new(AtomicOp::Fetch, Scalar::unsigned(8), 0), true) as u64
     }
 
     /// Ends the job for a reason that PEs on many nodes may see at once. Only one of them gives it.
@@ -270,6 +279,7 @@ fn gone(pe: usize, stage: Stage) -> Option<String> {
 
 impl Drop for LongWait<'_> {
     fn drop(&mut self) {
+        self.job.node.status().collective.store(0, Relaxed);
         self.job.node.status().waiters.fetch_sub(1, Relaxed);
         if self.reported == Some(true) {
             self.job.end_stall();

@@ -4,7 +4,7 @@
 //! Only after 10 ms does it begin to check for trouble (`stall.rs`), so those checks cost a short
 //! wait nothing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Job;
 use super::stall::LongWait;
@@ -13,6 +13,9 @@ use crate::node::Backoff;
 const POLL_LAUNCHER_FROM: Duration = Duration::from_micros(100);
 const LONG_WAIT: Duration = Duration::from_millis(10);
 
+/// The most packets that a long wait of a PE with a GPU serves between two looks at its condition.
+const PACKETS_FOR_A_LOOK: usize = 64;
+
 /// Who can end a wait.
 #[derive(Clone, Copy)]
 pub(crate) enum Awaited<'a> {
@@ -20,8 +23,8 @@ pub(crate) enum Awaited<'a> {
     Anyone,
     /// Any PE, or an interrupt of the program. Nothing is left half done if such a wait ends early.
     AnyoneOrInterrupt,
-    /// This world PE, which must come to a collective. The closure says whether it has dropped the
-    /// team.
+    /// This world PE, which must come to a collective. The closure runs at each check of a long
+    /// wait, and says whether that PE has dropped the team.
     Member(usize, &'a dyn Fn() -> bool),
     /// The holder of a lock. The closure says whether a given world PE is that one.
     Holder(&'a dyn Fn(usize) -> bool),
@@ -54,10 +57,17 @@ impl Job {
         let new = if self.network.is_some() { Backoff::for_network } else { Backoff::new };
         let mut backoff = new(self.node.spin);
         let (mut long_wait, mut waiter, mut next_check) = (None, None, POLL_LAUNCHER_FROM);
+        let mut began = None;
         while !done() {
             let waiter = waiter.get_or_insert_with(|| self.network.as_ref()?.begin_wait());
             if self.progress() {
                 backoff.wake();
+                // To look at a word on a GPU that is shared can take milliseconds.
+                if self.node.gpu.get().is_some()
+                    && began.get_or_insert_with(Instant::now).elapsed() > LONG_WAIT
+                {
+                    _ = (1..PACKETS_FOR_A_LOOK).all(|_| self.progress());
+                }
                 if done() {
                     return;
                 }

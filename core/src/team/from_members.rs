@@ -94,7 +94,7 @@ impl Messages<'_> {
         let wait = Wait { awaited: Awaited::Member(from, &|| false), describe: self.describe };
         self.job.wait(wait, || read(slot) != 0);
         if read(slot) != self.tag {
-            self.job.end_in_mismatch(self.describe, from, "");
+            self.job.end_in_mismatch(self.describe, (self.describe)(), from, &Some);
         }
         let content = read(slot.skip(8));
         self.apply(slot, AtomicOp::Set, 0);

@@ -40,7 +40,9 @@ impl TeamState {
     /// The copy of a team that spans nodes for the collectives of streams, or of kernels.
     pub(crate) fn for_proxy(&self, origin: CallOrigin) -> &Self {
         self.for_proxy[origin as usize - 1].get_or_init(|| {
-            let (busy, barrier_count, history, completion, for_proxy) = Default::default();
+            let (busy, barrier_count, history, for_proxy) = Default::default();
+            let (calls, is_unsettled, unsettled_tag, kernel_refuses, broadcast_cost) =
+                Default::default();
             Box::new(Self {
                 job: self.job.clone(),
                 pes: self.pes.clone(),
@@ -53,9 +55,13 @@ impl TeamState {
                 nodes: self.nodes.clone(),
                 origin,
                 busy,
+                calls,
                 barrier_count,
+                is_unsettled,
+                unsettled_tag,
+                kernel_refuses,
+                broadcast_cost,
                 history,
-                completion,
                 for_proxy,
                 ..*self
             })

@@ -12,12 +12,11 @@ mod split;
 
 use std::cell::UnsafeCell;
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock};
 
 use crate::backend::gpu::TeamSlot;
-use crate::backend::network::CompletionGroup;
 use crate::base::{Checked, Misuse, Result};
 use crate::memory::{Place, SegmentId};
 use crate::node::{Mailbox, SlotData};
@@ -95,11 +94,19 @@ pub struct TeamState {
     pub(crate) flat: bool,
     /// Whether a thread is inside a collective.
     pub(crate) busy: AtomicBool,
-    /// Barriers so far. Only the thread that is inside a collective uses it.
+    // Only the thread that is inside a collective uses the next seven.
+    /// The collectives so far in which the members meet, which is the same on all.
+    pub(crate) calls: AtomicU64,
+    /// This node's barriers so far.
     pub(crate) barrier_count: AtomicU64,
-    /// The same goes for this.
+    /// Whether this PE has left the last barrier early, and that barrier's tag.
+    pub(crate) is_unsettled: AtomicBool,
+    pub(crate) unsettled_tag: AtomicU64,
+    /// Whether the kernel has refused a member on this node to read another's private memory.
+    pub(crate) kernel_refuses: AtomicBool,
+    /// What broadcasts have cost since the members last waited for each other in one.
+    pub(crate) broadcast_cost: AtomicUsize,
     pub(crate) history: UnsafeCell<CollectiveHistory>,
-    pub(crate) completion: CompletionGroup,
     pub(crate) origin: CallOrigin,
     /// For the collectives of streams and of kernels, from their first use.
     for_proxy: [OnceLock<Box<Self>>; 2],
@@ -148,7 +155,7 @@ impl TeamState {
 
     /// An id for a team whose first member this PE is.
     fn new_id(job: &Job) -> u64 {
-        let serial = job.teams_made.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 2;
+        let serial = job.teams_made.fetch_add(1, Relaxed) + 2;
         (job.placement().my_pe() as u64) << 40 | serial
     }
 
@@ -198,9 +205,13 @@ impl TeamState {
             local_rank,
             nodes,
             busy: false.into(),
+            calls: 0.into(),
             barrier_count: 0.into(),
+            is_unsettled: false.into(),
+            unsettled_tag: 0.into(),
+            kernel_refuses: false.into(),
+            broadcast_cost: 0.into(),
             history: UnsafeCell::default(),
-            completion: CompletionGroup::default(),
             origin: CallOrigin::Host,
             for_proxy: Default::default(),
         });
@@ -286,12 +297,31 @@ impl TeamState {
         }
         Ok(self.world_pe(pe))
     }
+
+    /// Compares the tags of a last barrier that this PE has left early, as far as the others have come.
+    fn check_last_barrier(&self) {
+        // Of two members that do so, the later one sees the other's arrival.
+        fence(SeqCst);
+        let (count, tag) = (self.barrier_count.load(Relaxed), self.unsettled_tag.load(Relaxed));
+        let differs = |member: &&LocalMember| {
+            member.sync_area().mailbox.tag_at(count).is_some_and(|it| it != tag)
+        };
+        if let Some(member) = self.local_members.iter().find(differs) {
+            let pe = member.place.pe;
+            self.job.fail(format_args!(
+                "collectives do not match: the last broadcast in {self} was another call on PE {pe}"
+            ));
+        }
+    }
 }
 
 impl Drop for TeamState {
     fn drop(&mut self) {
         if self.origin != CallOrigin::Host {
             return;
+        }
+        if *self.is_unsettled.get_mut() && !self.job.node.is_forked() {
+            self.check_last_barrier();
         }
         self.job.node.gpu_teams.release(self.gpu_slot(), self.job.node.own_gpu_peers());
         let (own, len) = (&self.local_members[self.local_rank], gpu::sync_areas_len(&self.job));

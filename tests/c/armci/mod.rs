@@ -61,6 +61,7 @@ programs! {
     groups: LAYOUTS,
     messages: LAYOUTS,
     addresses: ["3", "2+1"],
+    overlap: ["1+1"],
     profiler: ["2"],
 }
 

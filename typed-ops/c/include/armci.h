@@ -141,7 +141,7 @@ SYMHEAP_P(int, ARMCI_NbPutValueLong, (long value, void *dst, int rank, armci_hdl
 SYMHEAP_P(int, ARMCI_NbPutValueFloat, (float value, void *dst, int rank, armci_hdl_t *handle));
 SYMHEAP_P(int, ARMCI_NbPutValueDouble, (double value, void *dst, int rank, armci_hdl_t *handle));
 
-/* Every handle aggregates, so SET does nothing, and UNSET waits. ARMCI_Test waits too. */
+/* Every handle aggregates, so SET does nothing, and UNSET waits. ARMCI_Test gives 0 once a handle is complete. */
 SYMHEAP_P(void, ARMCI_INIT_HANDLE, (armci_hdl_t *handle));
 SYMHEAP_P(void, ARMCI_SET_AGGREGATE_HANDLE, (armci_hdl_t *handle));
 SYMHEAP_P(void, ARMCI_UNSET_AGGREGATE_HANDLE, (armci_hdl_t *handle));

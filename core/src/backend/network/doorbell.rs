@@ -37,6 +37,8 @@ struct Neighbour {
     address: Option<SocketAddr>,
     /// When its last packet came, and whether that said that it is away.
     heard: Option<(Instant, bool)>,
+    /// When it was last sent a collective's message.
+    messaged: Option<Instant>,
     rdma: Option<RdmaRings>,
 }
 
@@ -71,12 +73,15 @@ impl Doorbell {
     /// Tells `pe`, if need be, of a packet. Its program comes by itself for one that `is_request` not.
     pub(super) fn ring(&mut self, pe: usize, is_request: bool) {
         self.postponed.pop_if(|&mut last| is_request && last == pe);
-        let Neighbour { address, heard, .. } = &mut self.neighbours[pe];
+        let Neighbour { address, heard, messaged, .. } = &mut self.neighbours[pe];
+        let now = Instant::now();
         let is_polling = |(at, is_away): (Instant, bool)| match is_request {
-            true => !is_away && at.elapsed() < TRUSTED,
-            false => at.elapsed() < ASLEEP,
+            true => !is_away && now - at < TRUSTED,
+            false => now - at < ASLEEP,
         };
-        if !heard.is_some_and(is_polling) {
+        // One that has just had a message cannot have waited for long.
+        let is_awake = !is_request && messaged.replace(now).is_some_and(|at| now - at < ASLEEP);
+        if !is_awake && !heard.is_some_and(is_polling) {
             let address = address.get_or_insert_with(|| self.contacts[pe].candidates(&self.own)[0]);
             _ = self.socket.send_to(&[], *address);
         }

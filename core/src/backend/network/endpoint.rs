@@ -19,7 +19,7 @@ use crate::memory::Action;
 /// The least cost of a packet: about the memory that the link needs to keep one.
 const LEAST_COST: usize = 256;
 
-/// The cost of a program's bulk data: about what the link sends before the target asks for it.
+/// The cost of bulk data: about what the link sends before the target asks for it.
 const BULK_COST: usize = 64 << 10;
 
 /// A program that has flushed more packets than this with no quiet seems to synchronise by flags. Its
@@ -34,7 +34,6 @@ const PUTS_AS_RECORDS: u32 = 256;
 pub(super) enum BulkBuffer {
     Put(*mut [u8]),
     Get(*mut [u8]),
-    Message(Vec<u8>),
 }
 
 // SAFETY: whoever issues an operation lends its buffer to any thread, until it is complete.
@@ -53,6 +52,8 @@ pub(super) struct Packet {
     bulk: Option<BulkBuffer>,
     transfer: Option<BulkTransfer>,
     urgent: bool,
+    /// Whether the target must see it even if its program makes no call.
+    is_request: bool,
     cost: usize,
     /// The RDMA operation that it follows.
     after_rdma: u64,
@@ -73,7 +74,10 @@ impl Packet {
     }
 
     fn is_bulk_done(&mut self, link: &mut dyn Link) -> bool {
-        self.transfer.as_mut().map_or(self.bulk.is_none(), |transfer| transfer.is_done(link))
+        if self.transfer.take_if(|transfer| transfer.is_done(link)).is_some() {
+            self.bulk = None;
+        }
+        self.bulk.is_none()
     }
 }
 
@@ -96,7 +100,7 @@ pub(super) struct Endpoint {
     in_flight: usize,
     /// The cost of those that have yet to be sent.
     unsent: usize,
-    /// The cost sealed since the last urgent packet, and that packet's number.
+    /// The cost sealed since the last urgent packet, and the number of the last urgent request.
     since_urgent: (usize, u64),
     /// The packets with operations that have been flushed since somebody last waited for one.
     since_quiet: u32,
@@ -145,6 +149,10 @@ impl Endpoint {
     /// The end of the operations of `groups` that are not complete.
     pub(super) fn end_of(&self, groups: u64) -> Milestone {
         Milestone { packet: self.newest_of(groups).unwrap_or(0), rdma: self.rdma.newest_of(groups) }
+    }
+
+    pub(super) fn has_sent(&self, packet: u64) -> bool {
+        self.retired + self.sent as u64 >= packet
     }
 
     pub(super) fn has_completed(&self, up_to: Milestone) -> bool {
@@ -230,14 +238,14 @@ impl Endpoint {
         let Some(mut packet) = self.open.take() else { return };
         packet.cost = match &packet.bulk {
             None => packet.packed_len().max(LEAST_COST),
-            Some(BulkBuffer::Message(message)) => message.len(),
-            Some(BulkBuffer::Put(..) | BulkBuffer::Get(..)) => BULK_COST,
+            Some(_) => BULK_COST,
         };
         self.since_urgent.0 += packet.cost;
+        packet.is_request = urgent || packet.response > 0 || packet.groups != 0;
         // Ask for an acknowledgement well before the window is full.
         packet.urgent = urgent || packet.response > 0 || self.since_urgent.0 >= self.window / 4;
         if packet.urgent {
-            self.since_urgent = (0, number);
+            self.since_urgent = (0, if packet.is_request { number } else { self.since_urgent.1 });
         }
         packet.after_rdma = self.rdma.newest();
         if packet.groups != 0 && !self.rdma.is_empty() {
@@ -246,6 +254,10 @@ impl Endpoint {
         self.unsent += packet.cost;
         self.sealed.push_back(packet);
         self.transmit(outbox);
+        // The target has had no reason to hurry with messages, which now hold up this packet.
+        if self.unsent > 0 && self.sealed.front().is_some_and(|oldest| !oldest.is_request) {
+            outbox.with_doorbell(|doorbell| doorbell.ring(self.pe, true));
+        }
     }
 
     fn transmit(&mut self, outbox: &mut Outbox) {
@@ -267,17 +279,13 @@ impl Endpoint {
                 let (way, data) = match bulk {
                     BulkBuffer::Put(from) => (Direction::Send(Tag::ToTarget), *from),
                     BulkBuffer::Get(to) => (Direction::Receive(Tag::ToOrigin), *to),
-                    BulkBuffer::Message(data) => {
-                        (Direction::Send(Tag::ToTarget), &raw mut data[..])
-                    }
                 };
-                // SAFETY: the issuer vouches for a buffer until its transfer is done, and a packet
-                // that owns one is not retired before that.
+                // SAFETY: the issuer vouches for a buffer until its transfer is done.
                 unsafe { BulkTransfer::begin(&mut *outbox.link, self.pe, way, data) }
             });
             match &mut outbox.doorbell {
                 Some(doorbell) if is_data => doorbell.ring_later(self.pe),
-                Some(doorbell) => doorbell.ring(self.pe, packet.urgent || packet.groups != 0),
+                Some(doorbell) => doorbell.ring(self.pe, packet.is_request),
                 None => {}
             }
             self.sent += 1;

@@ -6,7 +6,8 @@
 //! [`endpoint`], [`burst`]). The target applies each origin's packets in order ([`target`]). It responds
 //! to those that read, and acknowledges all ([`outbox`]). A quiet waits for those acknowledgements, and
 //! so does an origin that has a full window of packets in flight. Without RDMA, large contiguous data
-//! is not packed either: the link sends it from buffer to buffer, as bulk data.
+//! is not packed either: the link sends it from buffer to buffer, as bulk data. Collectives send
+//! [`messages`] the same way.
 //!
 //! Any thread that waits in the library serves requests. Otherwise the [`progress`] thread does, which
 //! an arrival wakes ([`alarm`], [`doorbell`]), or a put that has learnt to wait for its [`reply`]. No acknowledgement depends on the target's program, so no
@@ -20,6 +21,7 @@ mod endpoint;
 mod fragments;
 mod guard;
 mod link;
+mod messages;
 mod operations;
 mod origin;
 mod outbox;
@@ -45,11 +47,13 @@ use std::time::{Duration, Instant};
 use alarm::Alarm;
 pub(crate) use completion::CompletionGroup;
 use doorbell::Doorbell;
+pub(crate) use guard::Waiter;
 #[cfg(feature = "mpi")]
 pub(crate) use link::MpiLink;
 use link::{Direction, Tag};
 pub(crate) use link::{Link, Provider, TcpLink};
-pub(crate) use operations::PendingQuiet;
+pub(crate) use messages::{Envelope, StrayMessage};
+pub use operations::PendingQuiet;
 use outbox::Outbox;
 use progress::Progress;
 use worker::Worker;
@@ -218,6 +222,11 @@ impl<M: NodeMemory> Network<M> {
             worker = worker.wait(None, |worker| worker.outbox.link.is_done(&mut received));
         }
         worker.poll();
+        if let Some(StrayMessage { from, .. }) = worker.target.messages.early(0..=u64::MAX).next() {
+            self.node.fail(format_args!(
+                "collectives do not match: PE {from} has sent a broadcast that this PE never took"
+            ));
+        }
         // The link would go on using a bulk transfer's buffer, and no quiet would wait for that any
         // more.
         if worker.origin.has_bulk_in_flight() || worker.origin.is_waiting() {

@@ -65,10 +65,10 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
     }
 
     /// Sends what has been issued to `pe`, and waits until the link is done with its buffers.
-    fn await_release(mut self, pe: usize) {
+    pub(super) fn await_release(mut self, pe: usize) {
         let end = self.flush(pe);
         self.wait(Some(pe), |Worker { origin, outbox, .. }| {
-            origin.endpoint(pe).has_released(&mut *outbox.link, end)
+            origin.with_endpoint(pe, |endpoint| endpoint.has_released(&mut *outbox.link, end))
         });
     }
 
@@ -82,11 +82,15 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         self = self.reserve(place.pe, fragments::packed_len(pattern));
         let (packet, side) = (self.packet(place.pe, groups), LocalSide::of(local, pattern));
         let before = packet.words.len();
-        let data = wire::write_transfer(&mut packet.words, place, action, pattern);
+        wire::write_transfer(&mut packet.words, place, action, pattern);
         match action {
             Action::Get => packet.expect(side),
-            // SAFETY: the caller vouches for the local side, and `data` is as long.
-            _ => unsafe { side.exchange(node, Action::Put, data.as_mut_ptr()) },
+            // SAFETY: the caller vouches for the local side, whose bytes fill the room.
+            _ => unsafe {
+                wire::grow(&mut packet.words, side.len, |room| {
+                    side.exchange(node, Action::Put, room)
+                })
+            },
         }
         if action != Action::Get && pattern.bytes() > LONGEST_FLAG {
             packet.data_words += packet.words.len() - before;
@@ -114,7 +118,7 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
 }
 
 /// What a quiet that does not block has yet to see, by world PE.
-pub(crate) struct PendingQuiet(Vec<(usize, Milestone)>);
+pub struct PendingQuiet(Vec<(usize, Milestone)>);
 
 /// What the layers above call. They assume no order between operations but what these promise.
 impl<M: NodeMemory> Network<M> {
@@ -252,26 +256,6 @@ impl<M: NodeMemory> Network<M> {
         {
         }
         quiet.0.is_empty()
-    }
-
-    /// Sends a collective's message to any other world PE. Those of one sender and channel arrive in
-    /// order. It does not wait for [`Self::receive`], and arrives even if the sender calls no more.
-    pub(crate) fn send(&self, pe: usize, channel: u64, message: Vec<u8>) {
-        let (mut worker, began) = (self.worker(), Instant::now());
-        if message.len() > self.limits.fragment() {
-            worker.send_bulk(pe, 0, Bulk::Message { channel }, BulkBuffer::Message(message));
-        } else {
-            worker = worker.reserve(pe, message.len());
-            wire::write_message(&mut worker.packet(pe, 0).words, channel, &message);
-            worker.flush(pe);
-        }
-        worker.note_call(pe, began, Instant::now());
-        worker.wait(Some(pe), |worker| !worker.origin.is_congested(pe));
-    }
-
-    /// The next message from `pe` on `channel`, if it has arrived.
-    pub(crate) fn receive(&self, pe: usize, channel: u64) -> Option<Vec<u8>> {
-        self.worker().target.message(pe, channel)
     }
 
     /// Serves what has arrived and sends what is due. Says whether there was anything.

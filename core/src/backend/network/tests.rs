@@ -39,8 +39,8 @@ fn check_round_trip(pattern: Pattern, most: usize) {
         let sent = bytes_of(place, fragment.pattern, at);
 
         let mut words = Vec::new();
-        let data = wire::write_transfer(&mut words, place, Action::Put, fragment.pattern);
-        assert_eq!(data.len(), sent.len());
+        wire::write_transfer(&mut words, place, Action::Put, fragment.pattern);
+        words.resize(words.len() + wire::words_for(sent.len()), 0);
         assert!(words.len() <= wire::LONGEST_HEADER + wire::words_for(packed_len));
         let mut reader = RecordReader::new(START.pe, &words);
         let Some(Record::Transfer { place, pattern, .. }) = reader.read() else { panic!() };
@@ -157,7 +157,11 @@ fn requests_outside_a_segment_are_refused() {
         Target::default().apply(&node, None, 1, &words, &mut Vec::new()).unwrap_err().to_string()
     };
     let transfer = |place, action, pattern| {
-        refusal(&|words| _ = wire::write_transfer(words, place, action, pattern))
+        refusal(&|words| {
+            wire::write_transfer(words, place, action, pattern);
+            let packed = if action == Action::Get { 0 } else { pattern.bytes() };
+            words.resize(words.len() + wire::words_for(packed), 0);
+        })
     };
 
     assert_eq!(

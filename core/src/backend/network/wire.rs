@@ -8,12 +8,13 @@
 //! |---|---|
 //! | Transfer | offset, scale of an accumulate, dimensions or indices, packed data unless it is a get |
 //! | Atomic | offset, operand, expected bits of a compare-swap |
-//! | Message | channel, data |
-//! | Bulk | offset or channel, length; the data is a message of its own |
+//! | Message | envelope, data |
+//! | Bulk | offset or envelope, length; the data is a message of its own |
 //! | Register | offset of a chunk |
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Envelope;
 use crate::base::scalar::{Kind, Operator, Scalar};
 use crate::memory::{Action, Atomic, AtomicOp, Dim, Grid, Pattern, Place, SegmentId};
 
@@ -27,12 +28,19 @@ pub(super) fn words_for(bytes: usize) -> usize {
     bytes.div_ceil(WORD)
 }
 
-/// Appends room for `bytes`, and gives it.
+/// Appends `bytes`, without clearing their room first.
+///
+/// # Safety
+/// `fill` must write them all.
 #[inline]
-pub(super) fn grow(words: &mut Words, bytes: usize) -> &mut [u8] {
-    let start = words.len();
-    words.resize(start + words_for(bytes), 0);
-    &mut bytemuck::cast_slice_mut(&mut words[start..])[..bytes]
+pub(super) unsafe fn grow(words: &mut Words, bytes: usize, fill: impl FnOnce(*mut u8)) {
+    let (start, more) = (words.len(), words_for(bytes));
+    words.reserve(more);
+    let room = &mut words.spare_capacity_mut()[..more];
+    room.last_mut().map(|padded| padded.write(0));
+    fill(room.as_mut_ptr().cast());
+    // SAFETY: the caller vouches for the bytes, and the padding has been cleared.
+    unsafe { words.set_len(start + more) };
 }
 
 /// What follows a packet's header.
@@ -144,17 +152,12 @@ pub(super) const LONGEST_HEADER: usize = 4 + 2 * crate::memory::MAX_DIMS;
 pub(super) enum Bulk {
     Put(Place),
     Get(Place),
-    Message { channel: u64 },
+    Message(Envelope),
 }
 
-/// Appends a transfer, and gives the room for its packed data, which is empty for a get.
+/// Appends a transfer, which its packed data must follow unless it is a get.
 #[inline]
-pub(super) fn write_transfer<'a>(
-    words: &'a mut Words,
-    place: Place,
-    action: Action,
-    pattern: Pattern,
-) -> &'a mut [u8] {
+pub(super) fn write_transfer(words: &mut Words, place: Place, action: Action, pattern: Pattern) {
     let detail = match pattern {
         Pattern::Run(_) => 0,
         Pattern::Grid(grid) => grid.dims().len() as u8,
@@ -183,7 +186,6 @@ pub(super) fn write_transfer<'a>(
             words.extend_from_slice(indices);
         }
     }
-    grow(words, if action == Action::Get { 0 } else { pattern.bytes() })
 }
 
 #[inline(always)]
@@ -203,16 +205,24 @@ pub(super) fn write_atomic(words: &mut Words, place: Place, atomic: Atomic, fetc
     }
 }
 
-pub(super) fn write_message(words: &mut Words, channel: u64, data: &[u8]) {
-    RecordHeader::of(MESSAGE).with_len(data.len()).write(words, channel as usize);
-    grow(words, data.len()).copy_from_slice(data);
+/// # Safety
+/// `data` must be host memory.
+pub(super) unsafe fn write_message(words: &mut Words, envelope: Envelope, data: *const [u8]) {
+    write_envelope(words, RecordHeader::of(MESSAGE).with_len(data.len()), envelope);
+    // SAFETY: the caller vouches for the data.
+    unsafe { grow(words, data.len(), |room| room.copy_from(data.cast(), data.len())) };
+}
+
+fn write_envelope(words: &mut Words, header: RecordHeader, envelope: Envelope) {
+    header.write(words, envelope.channel as usize);
+    words.extend([envelope.number as usize, envelope.tag as usize]);
 }
 
 pub(super) fn write_bulk(words: &mut Words, bulk: Bulk, len: usize) {
     match bulk {
         Bulk::Put(place) => RecordHeader::at(BULK_PUT, place).write(words, place.offset),
         Bulk::Get(place) => RecordHeader::at(BULK_GET, place).write(words, place.offset),
-        Bulk::Message { channel } => RecordHeader::of(BULK_MESSAGE).write(words, channel as usize),
+        Bulk::Message(envelope) => write_envelope(words, RecordHeader::of(BULK_MESSAGE), envelope),
     }
     words.push(len);
 }
@@ -234,7 +244,7 @@ fn write_value(words: &mut Words, scalar: Scalar, value: u128) {
 pub(super) enum Record<'a> {
     Transfer { place: Place, action: Action, pattern: Pattern<'a>, data: &'a [usize] },
     Atomic { place: Place, atomic: Atomic, fetch: bool },
-    Message { channel: u64, data: &'a [u8] },
+    Message { envelope: Envelope, data: &'a [u8] },
     Bulk { bulk: Bulk, len: usize },
     Register { chunk: Place },
 }
@@ -268,19 +278,19 @@ impl<'a> RecordReader<'a> {
     pub(super) fn read(&mut self) -> Option<Record<'_>> {
         let (header, second): (RecordHeader, _) = (bytemuck::cast(self.word()?), self.word()?);
         let segment = *SegmentId::ALL.get(usize::from(header.segment))?;
-        let (place, channel) = (Place { pe: self.pe, segment, offset: second }, second as u64);
+        let place = Place { pe: self.pe, segment, offset: second };
         let bulk = match header.record {
             TRANSFER => return self.transfer(header, place),
             ATOMIC => return self.atomic(header, place),
             MESSAGE => {
-                let len = usize::from(header.len);
+                let (envelope, len) = (self.envelope(second)?, usize::from(header.len));
                 let data = &bytemuck::cast_slice(self.take(words_for(len))?)[..len];
-                return Some(Record::Message { channel, data });
+                return Some(Record::Message { envelope, data });
             }
             REGISTER => return Some(Record::Register { chunk: place }),
             BULK_PUT => Bulk::Put(place),
             BULK_GET => Bulk::Get(place),
-            BULK_MESSAGE => Bulk::Message { channel },
+            BULK_MESSAGE => Bulk::Message(self.envelope(second)?),
             _ => return None,
         };
         Some(Record::Bulk { bulk, len: self.word()? })
@@ -328,6 +338,14 @@ impl<'a> RecordReader<'a> {
         let compare = if op == AtomicOp::CompareSwap { self.value(scalar)? } else { 0 };
         let atomic = Atomic { op, scalar, value, compare };
         Some(Record::Atomic { place, atomic, fetch: header.detail != 0 })
+    }
+
+    fn envelope(&mut self, channel: usize) -> Option<Envelope> {
+        Some(Envelope {
+            channel: channel as u64,
+            number: self.word()? as u64,
+            tag: self.word()? as u64,
+        })
     }
 
     #[inline]

@@ -68,7 +68,7 @@ impl<M: NodeMemory> Worker<M> {
         outbox.with_doorbell(Doorbell::ring_postponed);
         let has_completed = outbox.link.progress().unwrap_or_else(|cause| lose_link(node, cause));
         origin.advance(outbox);
-        if target.has_bulk_in_flight() && target.advance(node, outbox) {
+        if target.has_bulk() && target.advance(node, outbox) {
             return true;
         }
         let Some((from, packet)) = outbox.link.next_packet() else {
@@ -158,12 +158,9 @@ impl<M: NodeMemory> Worker<M> {
 
     /// Sends bulk data, in a packet of its own.
     pub(super) fn send_bulk(&mut self, pe: usize, groups: u64, bulk: Bulk, buffer: BulkBuffer) {
-        let len = match &buffer {
-            BulkBuffer::Put(data) | BulkBuffer::Get(data) => data.len(),
-            BulkBuffer::Message(message) => message.len(),
-        };
+        let (BulkBuffer::Put(data) | BulkBuffer::Get(data)) = buffer;
         self.seal(pe);
-        wire::write_bulk(&mut self.packet(pe, groups).words, bulk, len);
+        wire::write_bulk(&mut self.packet(pe, groups).words, bulk, data.len());
         self.origin.with_endpoint(pe, |endpoint| endpoint.seal_with(&mut self.outbox, buffer));
     }
 

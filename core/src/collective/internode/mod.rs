@@ -1,158 +1,158 @@
-//! The steps between nodes, by messages. Each takes logarithmic depth.
+//! The steps between nodes, by messages.
+//!
+//! [`schedules`] has the algorithms, which know only a [`Messenger`]. The one here sends over the job's
+//! network, among the nodes' leaders or among all members.
 
-use std::ops::Range;
+pub(super) mod schedules;
+#[cfg(test)]
+mod tests;
 
-use super::{Operands, Task};
-use crate::backend::network::Network;
-use crate::base::scalar::ReduceFn;
-use crate::memory::copy;
-use crate::runtime::{Awaited, LocalNode};
+use std::cell::{OnceCell, RefCell};
+use std::ptr::slice_from_raw_parts_mut;
 
-/// The tag, padded so that the elements behind it are as aligned as the allocation.
-const HEADER: usize = 16;
+pub(super) use schedules::Messenger;
 
-/// From this size on, a reduction halves its data at each step: twice the steps, but each node
-/// sends the data twice in all, however many nodes there are.
-const HALVE_FROM: usize = 32 << 10;
+use super::Task;
+use crate::backend::network::{Network, Waiter};
+use crate::runtime::LocalNode;
 
-pub(super) struct Message(Vec<u8>);
+/// The most bytes in one message, which bounds what a link pins and what a late receiver has to copy.
+pub(super) const LONGEST_MESSAGE: usize = 4 << 20;
 
-impl std::ops::Deref for Message {
-    type Target = [u8];
+/// The `len` bytes that lie `offset` after `start`.
+pub(super) fn span(start: *mut u8, offset: usize, len: usize) -> *mut [u8] {
+    slice_from_raw_parts_mut(start.wrapping_add(offset), len)
+}
 
-    fn deref(&self) -> &[u8] {
-        &self.0[HEADER..]
+/// Host memory of unspecified content, aligned for any element, from its first use on.
+#[derive(Default)]
+pub(super) struct HostBuffer(Vec<u128>);
+
+impl HostBuffer {
+    /// Room for `len` bytes. It moves only if it has had less.
+    pub(super) fn room(&mut self, len: usize) -> *mut u8 {
+        self.0.reserve_exact(len.div_ceil(size_of::<u128>()));
+        self.0.as_mut_ptr().cast()
     }
 }
 
-/// # Safety
-/// `data` must be host memory, valid for `len` bytes.
-pub(super) unsafe fn send(task: &Task, world_pe: usize, data: *const u8, len: usize) {
-    let mut message = Vec::with_capacity(HEADER + len);
-    message.extend(u128::from(task.tag).to_le_bytes());
-    // SAFETY: the caller vouches for `data`, and the copy fills the capacity.
-    unsafe {
-        copy::bytes(message.as_mut_ptr().add(HEADER), data, len);
-        message.set_len(HEADER + len);
-    }
-    network(task).send(world_pe, task.team.channel(), message);
-}
-
-/// The next message from `world_pe`, which has `len` bytes.
-pub(super) fn receive(task: &Task, world_pe: usize, len: usize) -> Message {
-    let mut message = None;
-    task.wait(Awaited::Member(world_pe, &|| false), || {
-        message = network(task).receive(world_pe, task.team.channel());
-        message.is_some()
-    });
-    let header = u128::from(task.tag).to_le_bytes();
-    let fits = |message: &Vec<u8>| message.len() == HEADER + len && message.starts_with(&header);
-    Message(message.filter(fits).unwrap_or_else(|| task.mismatch_with(world_pe)))
-}
-
-fn network<'a>(task: &Task<'a>) -> &'a Network<LocalNode> {
-    task.job.network.as_deref().expect("a team that spans nodes has a network")
-}
-
-/// The nodes' first members, if the team spans nodes and this PE is one of them.
-pub(super) fn leaders<'a>(task: &'a Task) -> Option<Leaders<'a>> {
-    let nodes = task.team.nodes.as_ref().filter(|_| task.team.local_rank == 0)?;
-    Some(Leaders { task, pes: &nodes.leaders, me: nodes.node_of[task.team.my_pe()] as usize })
-}
-
-pub(super) struct Leaders<'a> {
+pub(super) struct NetworkMessenger<'a> {
     task: &'a Task<'a>,
-    pub(super) pes: &'a [usize],
-    pub(super) me: usize,
+    network: &'a Network<LocalNode>,
+    /// The world PE that acts for each node, unless all members take part.
+    leaders: Option<&'a [usize]>,
+    /// A node for which another than its leader acts, and that world PE.
+    substitute: Option<(usize, usize)>,
+    me: usize,
+    /// The world PEs whose sends still use this one's buffers.
+    borrowers: RefCell<Vec<usize>>,
+    /// Keeps the progress thread asleep between the waits of a call with long messages.
+    waiter: OnceCell<Option<Waiter<'a, LocalNode>>>,
 }
 
-impl Leaders<'_> {
-    /// Sends to the leader `ahead` places after this one, wrapping round.
-    fn send(&self, ahead: usize, data: &[u8]) {
-        let pe = self.pes[(self.me + ahead) % self.pes.len()];
-        // SAFETY: a slice is valid for its length.
-        unsafe { send(self.task, pe, data.as_ptr(), data.len()) }
+/// The messenger among the nodes' first members, if the team spans nodes and this PE is one of them.
+pub(super) fn leaders<'a>(task: &'a Task) -> Option<NetworkMessenger<'a>> {
+    let nodes = task.team.nodes.as_ref().filter(|_| task.team.local_rank == 0)?;
+    Some(all_members(task).among(&nodes.leaders, nodes.node_of[task.team.my_pe()]))
+}
+
+/// [`leaders`], where member `root` acts for its node.
+pub(super) fn leaders_with<'a>(task: &'a Task, root: usize) -> Option<NetworkMessenger<'a>> {
+    let (nodes, me) = (task.team.nodes.as_ref()?, task.team.my_pe());
+    let is_with_root = nodes.node_of[me] == nodes.node_of[root];
+    (if is_with_root { me == root } else { task.team.local_rank == 0 }).then(|| {
+        let mut messenger = all_members(task).among(&nodes.leaders, nodes.node_of[me]);
+        messenger.substitute = Some((nodes.node_of[root] as usize, task.team.world_pe(root)));
+        messenger
+    })
+}
+
+/// The messenger among all members of a team that spans nodes.
+pub(super) fn all_members<'a>(task: &'a Task) -> NetworkMessenger<'a> {
+    let network = task.job.network.as_deref().expect("a team that spans nodes has a network");
+    let (me, (borrowers, waiter)) = (task.team.my_pe(), Default::default());
+    NetworkMessenger { task, network, leaders: None, substitute: None, me, borrowers, waiter }
+}
+
+impl<'a> NetworkMessenger<'a> {
+    fn among(mut self, leaders: &'a [usize], node: u32) -> Self {
+        (self.leaders, self.me) = (Some(leaders), node as usize);
+        self
     }
 
-    fn receive(&self, ahead: usize, len: usize) -> Message {
-        receive(self.task, self.pes[(self.me + ahead) % self.pes.len()], len)
+    fn stay_for(&self, data: *mut [u8]) {
+        if self.network.is_bulk(data.len()) {
+            self.waiter.get_or_init(|| self.network.begin_wait());
+        }
     }
 
-    /// Reduces all leaders' `data` in place, by recursive doubling or halving.
-    ///
-    /// # Safety
-    /// `data` must be host memory, valid for a part of `shape`, whose elements suit `kernel`.
-    pub(super) unsafe fn all_reduce(&self, data: *mut u8, shape: Operands, kernel: ReduceFn) {
-        let (task, me, Operands { count, size, .. }) = (self.task, self.me, shape);
-        let at = |part: &Range<usize>| data.wrapping_add(part.start * size);
-        let receive =
-            |from: usize, part: &Range<usize>| receive(task, self.pes[from], part.len() * size);
-        let len = |part: &Range<usize>| part.len() * size;
-        // SAFETY: every part lies within `data`.
-        let send = |to: usize, part: &_| unsafe { send(task, self.pes[to], at(part), len(part)) };
-        // SAFETY: as above, and `receive` has checked the message's length.
-        let take = |from, part: &_| unsafe {
-            copy::bytes(at(part), receive(from, part).as_ptr(), len(part))
-        };
-        // The lower node's operand goes left on both, so that both get the same bits.
-        let reduce = |from, part: &Range<usize>| {
-            let (ours, theirs) = (at(part), receive(from, part));
-            let mut operands = [ours.cast_const(), theirs.as_ptr()];
-            operands.rotate_left(usize::from(from < me));
-            // SAFETY: as above.
-            unsafe { kernel(ours, operands[0], operands[1], part.len()) };
-        };
+    fn world_pe(&self, peer: usize) -> usize {
+        match (self.substitute, self.leaders) {
+            (Some((node, pe)), _) if node == peer => pe,
+            (_, Some(leaders)) => leaders[peer],
+            _ => self.task.team.world_pe(peer),
+        }
+    }
+}
 
-        // Nodes beyond a power of two have a partner act for them.
-        let (cube, mut part) = (1 << self.pes.len().ilog2(), 0..count);
-        if me >= cube {
-            send(me - cube, &part);
-            return take(me - cube, &part);
-        }
-        let partner = Some(me + cube).filter(|&partner| partner < self.pes.len());
-        partner.inspect(|&partner| reduce(partner, &part));
-        let mut given = Vec::new();
-        for peer in (0..cube.ilog2()).map(|bit| me ^ (1 << bit)) {
-            let mut give = part.clone();
-            if count * size >= HALVE_FROM {
-                let middle = part.start.midpoint(part.end);
-                let (low, high) = (part.start..middle, middle..part.end);
-                (part, give) = if me < peer { (low, high) } else { (high, low) };
-                given.push((peer, give.clone()));
-            }
-            send(peer, &give);
-            reduce(peer, &part);
-        }
-        for (peer, theirs) in given.into_iter().rev() {
-            send(peer, &part);
-            take(peer, &theirs);
-            part = part.start.min(theirs.start)..part.end.max(theirs.end);
-        }
-        partner.inspect(|&partner| send(partner, &part));
+/// The messages that carry `data`: one at least.
+fn messages(data: *mut [u8]) -> impl Iterator<Item = *mut [u8]> {
+    let starts = (0..data.len().max(1)).step_by(LONGEST_MESSAGE);
+    starts.map(move |at| span(data.cast(), at, LONGEST_MESSAGE.min(data.len() - at)))
+}
+
+impl Messenger for NetworkMessenger<'_> {
+    fn size(&self) -> usize {
+        self.leaders.map_or(self.task.team.n_pes(), <[_]>::len)
     }
 
-    /// Copies leader `root`'s `data` to the others, along a binomial tree.
-    pub(super) fn broadcast(&self, data: &mut [u8], root: usize) {
-        let nodes = self.pes.len();
-        let place = (self.me + nodes - root) % nodes;
-        for step in (0..nodes.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
-            if place < step && place + step < nodes {
-                self.send(step, data);
-            } else if (step..2 * step).contains(&place) {
-                data.copy_from_slice(&self.receive(nodes - step, data.len()));
+    fn me(&self) -> usize {
+        self.me
+    }
+
+    unsafe fn send(&self, to: usize, data: *mut [u8]) {
+        let pe = self.world_pe(to);
+        self.stay_for(data);
+        for message in messages(data) {
+            // SAFETY: the caller vouches for the data.
+            if unsafe { self.network.send(pe, self.task.envelope(), message) } {
+                self.borrowers.borrow_mut().push(pe);
             }
         }
     }
 
-    /// All leaders' data, beginning with this one's and wrapping round, by Bruck's algorithm.
-    pub(super) fn all_gather(&self, mut data: Vec<u8>, lens: &[usize]) -> Vec<u8> {
-        let nodes = self.pes.len();
-        for step in (0..nodes.next_power_of_two().ilog2()).map(|bit| 1 << bit) {
-            let parts = usize::min(step, nodes - step);
-            let len = |first: usize| (first..first + parts).map(|node| lens[node % nodes]).sum();
-            self.send(nodes - step, &data[..len(self.me)]);
-            data.extend_from_slice(&self.receive(step, len(self.me + step)));
+    unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
+        let (pe, envelope) = (self.world_pe(from), self.task.envelope());
+        self.stay_for(buffer);
+        // SAFETY: the caller vouches for the buffer.
+        messages(buffer).for_each(|part| unsafe { self.network.post_receive(pe, envelope, part) });
+    }
+
+    fn await_receives(&self, from: usize, left: usize) {
+        let (pe, mut pending) = (self.world_pe(from), Ok(0));
+        self.task.wait_for_pe(
+            pe,
+            || false,
+            || {
+                pending = self.network.pending_receives(pe, self.task.team.channel());
+                !pending.is_ok_and(|pending| pending > left)
+            },
+        );
+        if let Err(stray) = pending {
+            self.task.mismatch_over(stray);
         }
-        data
+    }
+
+    fn await_sends(&self) {
+        self.borrowers.take().into_iter().for_each(|pe| self.network.await_sends(pe));
+    }
+}
+
+impl Drop for NetworkMessenger<'_> {
+    /// The network may still hold the buffers of a call that unwinds.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.task.job.fail(format_args!("{} was left half done by a panic", self.task.name));
+        }
     }
 }

@@ -142,7 +142,7 @@ impl CheckedStream {
         call: &'static str,
         enqueue: impl FnOnce(&GpuTeam) -> Result<()>,
     ) -> Checked<()> {
-        let task = Task::reserve(team, call, CollectiveKind::Barrier.with(0))?;
+        let task = Task::reserve(team, call, CollectiveKind::Barrier.with(0), Location::caller())?;
         if !Arc::ptr_eq(team.job(), &self.job) {
             return misuse!("{call} with a team of another job");
         }

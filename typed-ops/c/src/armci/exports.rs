@@ -1,5 +1,6 @@
 //! The symbols of `armci.h`, `armcix.h` and `message.h`. Each is one call into the other modules.
 
+use super::calls::handle::RequestHandle;
 use std::ffi::{c_char, c_int, c_long, c_longlong, c_ulong, c_void};
 use std::sync::atomic::{Ordering::SeqCst, fence};
 
@@ -10,7 +11,7 @@ use symheap_core::ops::{self, Context};
 use super::argument::give;
 use super::calls::collective::ScopedCollective;
 use super::calls::domain::{self, Domains};
-use super::calls::transfer::{self, OneSidedCall, RequestHandle};
+use super::calls::transfer::{self, OneSidedCall};
 use super::calls::vector::Segments;
 use super::calls::{atomic, local_buffer, message, setup};
 use super::objects::allocation::Allocations;
@@ -222,7 +223,7 @@ export! { "P"
     fn ARMCI_SET_AGGREGATE_HANDLE(handle: Hdl) = ();
     fn ARMCI_UNSET_AGGREGATE_HANDLE(handle: Hdl) = RequestHandle::wait(CALL, handle);
     fn ARMCI_Wait(handle: Hdl) -> Done = RequestHandle::wait(CALL, handle);
-    fn ARMCI_Test(handle: Hdl) -> Done = RequestHandle::wait(CALL, handle);
+    fn ARMCI_Test(handle: Hdl) -> c_int = RequestHandle::is_busy(CALL, handle);
     fn ARMCI_WaitProc(rank: c_int) -> Done =
         context(CALL).quiet_pe(CALL, rank as usize).or_fail();
     fn ARMCI_WaitAll() -> Done = context(CALL).quiet(CALL);

@@ -106,7 +106,7 @@ impl ProxiedCall {
     /// # Safety
     /// Its buffers must be valid.
     pub(super) unsafe fn run(&self, team: &TeamState) -> [u64; 2] {
-        let task = Task::reserve_at(team, self.name, self.signature, self.site);
+        let task = Task::enter(team, self.name, self.signature, self.site);
         let task = task.unwrap_or_else(|mistake| {
             team.job().fail(format_args!("{mistake}{}", team.origin.words()))
         });

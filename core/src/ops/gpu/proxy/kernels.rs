@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::analysis::CallDetail;
 use crate::backend::gpu::{HeapAddress, KernelBuffer, KernelRequest};
 use crate::backend::network::CompletionGroup;
-use crate::base::{Checked, misuse};
+use crate::base::{Checked, Misuse, misuse};
 use crate::memory::{Action, Addr, Completion, Local, Pattern, Reply, SegmentId, Transfer};
 use crate::ops::Operation;
 use crate::ops::issue::OperationCheck;
@@ -160,8 +160,9 @@ impl<'a> KernelIssuer<'a> {
         operation: Operation<Addr>,
     ) -> Checked<()> {
         let check = OperationCheck { team: self.world, call, pe, stream: None };
-        let operation =
-            check.operation(operation).or_else(|mistake| misuse!("a kernel's {mistake}"))?;
+        let operation = check
+            .operation(operation)
+            .map_err(|mistake| Misuse::new(format_args!("a kernel's {mistake}")))?;
         let (job, target) = (self.world.job(), Some(pe as u32));
         let _timed = job.time_kernel_call(
             call,

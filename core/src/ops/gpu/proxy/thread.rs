@@ -149,7 +149,7 @@ impl ProxyLoop<'_> {
         let start = self.reader.position();
         while self.reader.position() < start + BATCH {
             let Some(request) = self.job.node.expect(self.reader.read()) else {
-                return Ok(self.issuer.flush_if_stale(self.reader.position() > start)?);
+                return self.issuer.flush_if_stale(self.reader.position() > start);
             };
             if request.is_awaited() {
                 self.wanted = self.wanted.max(self.reader.position());

@@ -3,6 +3,7 @@
 pub(super) mod atomic;
 pub(super) mod collective;
 pub(super) mod domain;
+pub(super) mod handle;
 pub(super) mod local_buffer;
 pub(super) mod message;
 pub(super) mod setup;

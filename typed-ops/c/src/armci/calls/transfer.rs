@@ -8,6 +8,7 @@ use symheap_core::base::scalar::{Kind, Scalar};
 use symheap_core::memory::{Action, Addr, Atomic, AtomicOp, Completion, Local, Pattern, Transfer};
 use symheap_core::ops::{Axis, CallerBuffer, StridedShape};
 
+use super::handle::RequestHandle;
 use crate::armci::argument;
 use crate::armci::state::Armci;
 use crate::base::library::OrFail;
@@ -26,36 +27,6 @@ const ACCUMULATED: [Scalar; 6] = [
     Scalar { kind: Kind::Complex, width: 8 },
     Scalar { kind: Kind::Complex, width: 16 },
 ];
-
-/// `armci_hdl_t`.
-#[repr(C)]
-pub(in crate::armci) struct RequestHandle {
-    /// One more than the rank that its operations went to, [`Self::IDLE`] or [`Self::SEVERAL`]. Any
-    /// other value, as in a handle that the program never set up, counts as several.
-    pending: c_int,
-}
-
-impl RequestHandle {
-    const IDLE: c_int = 0;
-    const SEVERAL: c_int = -1;
-    pub(in crate::armci) const NEW: Self = Self { pending: Self::IDLE };
-
-    /// Completes the handle's operations, or for a null handle all.
-    ///
-    /// # Safety
-    /// `handle` must be null or valid.
-    pub(in crate::armci) unsafe fn wait(call: &'static str, handle: *mut Self) {
-        let context = Armci::get(call).context();
-        // SAFETY: the caller vouches for the handle.
-        let pending = unsafe { handle.as_mut() }
-            .map_or(Self::SEVERAL, |handle| std::mem::replace(&mut handle.pending, Self::IDLE));
-        match (pending as usize).checked_sub(1) {
-            None => {}
-            Some(pe) if pe < context.team().n_pes() => context.quiet_pe(call, pe).or_fail(),
-            Some(_) => context.quiet(call),
-        }
-    }
-}
 
 /// One side of a strided call: where it begins, and its stride in bytes at each level.
 pub(in crate::armci) type StridedBuffer = (*mut c_void, *mut c_int);
@@ -110,13 +81,8 @@ impl OneSidedCall {
     #[inline(always)]
     pub(in crate::armci) unsafe fn deferred(self, handle: *mut RequestHandle) -> Self {
         // SAFETY: the caller vouches for the handle.
-        if let Some(RequestHandle { pending }) = unsafe { handle.as_mut() } {
-            let mine = self.pe as c_int + 1;
-            *pending = if [RequestHandle::IDLE, mine].contains(pending) {
-                mine
-            } else {
-                RequestHandle::SEVERAL
-            };
+        if let Some(handle) = unsafe { handle.as_mut() } {
+            handle.add(self.pe);
         }
         Self { completion: Completion::Deferred, ..self }
     }
