@@ -77,6 +77,13 @@ extern "C" __global__ void word_ops(WordOpsArgs args) {
   for (u64 i = 0; i < args.count; i++) args.ops[i].width == 4 ? write_or_wait<4>(args.ops[i]) : write_or_wait<8>(args.ops[i]);
 }
 
+// It does nothing, but on NVIDIA it links `printf`, as the device library's kernels do.
+extern "C" __global__ void warm_up(u64 never) {
+#ifndef __HIP__
+  if (never) printf("%llu\n", never);
+#endif
+}
+
 struct InboxArgs {
   Inbox *inbox;
   InboxLock *lock;

@@ -6,9 +6,10 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::fmt::Write;
+use std::sync::Arc;
 
-use super::Device;
 use super::layout::AtomicRequest;
+use super::{Device, EngineStream};
 use crate::backend::gpu::RawHandle;
 use crate::backend::gpu::api::SourceCode;
 use crate::base::Result;
@@ -41,6 +42,7 @@ pub(crate) enum Builtin {
     WordOps,
     Polling,
     Inbox,
+    WarmUp,
 }
 
 /// Every kind and width that has arithmetic.
@@ -63,7 +65,12 @@ impl Builtin {
             scalars().flat_map(|scalar| [Self::Accumulate(scalar), Self::Reduce(scalar)]);
         let atomics = atomic_scalars().map(Self::Atomic);
         let copies = WIDTHS.map(Self::Copy).into_iter();
-        copies.chain(arithmetic).chain(atomics).chain([Self::WordOps, Self::Polling, Self::Inbox])
+        copies.chain(arithmetic).chain(atomics).chain([
+            Self::WordOps,
+            Self::Polling,
+            Self::Inbox,
+            Self::WarmUp,
+        ])
     }
 
     /// Its name, and the line that instantiates it.
@@ -72,6 +79,7 @@ impl Builtin {
             Self::WordOps => return ("word_ops".into(), String::new()),
             Self::Polling => return ("poll_host".into(), String::new()),
             Self::Inbox => return ("serve_inbox".into(), String::new()),
+            Self::WarmUp => return ("warm_up".into(), String::new()),
             Self::Copy(unit) => ("copy", unit.to_string()),
             Self::Accumulate(Scalar { kind, width }) => ("accumulate", format!("{kind:?},{width}")),
             Self::Atomic(Scalar { kind, width }) => ("atomic", format!("{kind:?},{width}")),
@@ -97,7 +105,11 @@ impl BuiltinKernels {
             Builtin::Accumulate(scalar) => Builtin::Accumulate(bits(scalar)),
             Builtin::Atomic(scalar) => Builtin::Atomic(bits(scalar)),
             Builtin::Reduce(scalar) => Builtin::Reduce(bits(scalar)),
-            Builtin::Copy(_) | Builtin::WordOps | Builtin::Polling | Builtin::Inbox => kernel,
+            Builtin::Copy(_)
+            | Builtin::WordOps
+            | Builtin::Polling
+            | Builtin::Inbox
+            | Builtin::WarmUp => kernel,
         };
         *self.0.get(&kernel).unwrap_or_else(|| panic!("a GPU has no operation {kernel:?}"))
     }
@@ -106,6 +118,19 @@ impl BuiltinKernels {
 impl Device {
     pub(crate) fn has_kernels(&self) -> bool {
         self.kernels.get().is_some_and(Result::is_ok)
+    }
+
+    /// Launches a kernel through each of the hardware's queues. For a first launch, CUDA holds up all of a process's
+    /// streams until their earlier work has ended. Later on that could be work which waits for a peer.
+    pub(crate) fn warm_up(self: &Arc<Self>) -> Result<()> {
+        const MOST_QUEUES: usize = 32;
+        let streams: Vec<_> =
+            (0..MOST_QUEUES).map(|_| EngineStream::new(self)).collect::<Result<_>>()?;
+        // SAFETY: the kernel takes a word, and the streams are live.
+        streams.iter().try_for_each(|stream| unsafe {
+            stream.get().launch(Builtin::WarmUp, 1, &0_u64)?;
+            self.driver.synchronize(stream.get().raw)
+        })
     }
 
     pub(crate) fn kernels(&self) -> Result<&BuiltinKernels> {

@@ -36,9 +36,6 @@ impl InboxWriter {
         // SAFETY: the lock has that many bytes, and the stream is live.
         unsafe {
             this.stream.get().zero(lock, size_of::<InboxLock>())?;
-            // CUDA holds up all of a process's streams for its first launch, until their earlier work has
-            // ended. Later on that could be work which waits for another node.
-            this.stream.get().launch(Builtin::Inbox, THREADS, &this.on_gpu())?;
             device.driver.synchronize(this.stream.get().raw).map(|()| this)
         }
     }

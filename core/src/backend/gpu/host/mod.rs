@@ -164,6 +164,9 @@ impl LocalGpu {
 
     /// Makes the inbox, and gives its address and its lock's on the GPU.
     pub(super) fn open_inbox(&self) -> Result<InboxArgs> {
+        if self.device.has_kernels() {
+            self.device.warm_up()?;
+        }
         let inbox = InboxWriter::new(&self.device)?;
         Ok(lock(&self.queue).inbox.get_or_insert(inbox).on_gpu())
     }
