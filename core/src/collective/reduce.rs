@@ -9,7 +9,7 @@ use super::operands::CHUNK;
 use super::reduction::Tile;
 use super::small::all_reduce_small;
 use super::staging::{in_place, resolve, set_apart, stage};
-use super::{Operands, Reduction, Task};
+use super::{Operands, Reduction, Task, alltoall};
 use crate::backend::gpu::Extent;
 use crate::backend::network::NodeMemory;
 use crate::memory::{Local, Place, copy};
@@ -24,6 +24,15 @@ pub(crate) unsafe fn reduce_scatter(task: &Task, operands: Operands, reduction: 
     let (len, part) = (count * size * task.team.n_pes(), count * size);
     // SAFETY: the caller vouches for the buffers, and each stage is as long as what goes in it.
     unsafe {
+        // With one member on each node, the parts need no reduction before they travel.
+        if task.team.nodes.as_ref().is_some_and(|nodes| nodes.leaders.len() == task.team.n_pes()) {
+            let mut all = HostBuffer::default();
+            let all = all.room(len);
+            alltoall(task, Operands { dest: Local::private(all), ..operands }, [1, 1]);
+            let inputs =
+                Vec::from_iter((0..task.team.n_pes()).map(|member| all.add(member * part)));
+            return reduce_into(task, dest, &inputs, count, reduction);
+        }
         if task.team.nodes.is_some() || len <= SLOT_BYTES {
             let whole = stage(task, len);
             reduce(task, Operands { dest: whole.local, count: len / size, ..operands }, reduction);
@@ -38,17 +47,30 @@ pub(crate) unsafe fn reduce_scatter(task: &Task, operands: Operands, reduction: 
         let (to, from) =
             (|member| member * count..(member + 1) * count, |_| me * count..(me + 1) * count);
         let parts = Parts { on_host: true, ..Parts::new(source, &to, &from, [count, len / size]) };
-        let mut tile = Tile::new();
         exchange(task, parts, |range, part_of| {
             let inputs =
                 Vec::from_iter((0..task.members()).map(|member| part_of(member).first.ptr));
-            for (offset, count) in Tile::cover(0..range.len(), size) {
-                let to = dest.skip(range.start * size + offset);
-                let out = if dest.on_device { tile.ptr() } else { to.ptr };
-                reduction.apply(out, &inputs, offset, count);
-                task.node().copy(to, Local::private(out), count * size);
-            }
+            reduce_into(task, dest.skip(range.start * size), &inputs, range.len(), reduction);
         });
+    }
+}
+
+/// Reduces `count` elements of the `inputs`, which are on the host, into `dest`.
+unsafe fn reduce_into(
+    task: &Task,
+    dest: Local,
+    inputs: &[*mut u8],
+    count: usize,
+    reduction: Reduction,
+) {
+    let (mut tile, size) = (Tile::new(), reduction.element.size);
+    for (offset, count) in Tile::cover(0..count, size) {
+        let out = if dest.on_device { tile.ptr() } else { dest.skip(offset).ptr };
+        // SAFETY: the caller vouches for the buffers.
+        unsafe {
+            reduction.apply(out, inputs, offset, count);
+            task.node().copy(dest.skip(offset), Local::private(out), count * size);
+        }
     }
 }
 

@@ -70,13 +70,18 @@ impl Alarm {
         }
     }
 
-    /// For a thread that waits, and so does the work itself. Waking for nothing costs far more than this.
+    /// For a thread that waits, and so does the work itself. Waking for nothing costs far more than this. Says
+    /// whether the timer was due.
     #[inline]
-    pub(super) fn stop_if_due(&mut self) {
-        if self.deadline.take_if(|deadline| *deadline < Instant::now() + ABOUT_TO_RUN_OUT).is_some()
-        {
+    pub(super) fn stop_if_due(&mut self) -> bool {
+        let is_due = self
+            .deadline
+            .take_if(|deadline| *deadline < Instant::now() + ABOUT_TO_RUN_OUT)
+            .is_some();
+        if is_due {
             self.set_timer(Duration::ZERO);
         }
+        is_due
     }
 
     /// A time of zero stops it.

@@ -13,6 +13,8 @@ use super::wire::{self, Bulk};
 use super::worker::Worker;
 use super::{Network, NodeMemory};
 
+const POLLS_IN_A_ROUND: usize = 16;
+
 /// What a message belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
@@ -125,6 +127,11 @@ impl Matcher {
 }
 
 impl<M: NodeMemory> Network<M> {
+    /// The longest of the messages that are best to carry `len` bytes: several packets, or bulk data.
+    pub(crate) fn message_len(&self, len: usize) -> usize {
+        if len < self.limits.bulk_from() { self.limits.fragment() } else { usize::MAX }
+    }
+
     /// Whether a message of `len` bytes is too long for a packet.
     pub(crate) fn is_bulk(&self, len: usize) -> bool {
         len > self.limits.fragment()
@@ -145,6 +152,11 @@ impl<M: NodeMemory> Network<M> {
             // SAFETY: the caller vouches for the data.
             unsafe { wire::write_message(&mut worker.packet(pe, 0).words, envelope, data) };
             worker.flush(pe);
+        }
+        // A root that sends one broadcast after the other never waits, so it takes acknowledgements here.
+        let is_due = !worker.progress.has_waiter() && worker.progress.alarm.stop_if_due();
+        if is_due || worker.origin.endpoint(pe).is_half_full() {
+            _ = (0..POLLS_IN_A_ROUND).all(|_| worker.poll_while_waiting());
         }
         worker.note_call(pe, began, Instant::now());
         // What stayed behind a full window would leave only when the progress thread next looks.

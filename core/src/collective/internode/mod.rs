@@ -93,12 +93,14 @@ impl<'a> NetworkMessenger<'a> {
             _ => self.task.team.world_pe(peer),
         }
     }
-}
 
-/// The messages that carry `data`: one at least.
-fn messages(data: *mut [u8]) -> impl Iterator<Item = *mut [u8]> {
-    let starts = (0..data.len().max(1)).step_by(LONGEST_MESSAGE);
-    starts.map(move |at| span(data.cast(), at, LONGEST_MESSAGE.min(data.len() - at)))
+    /// The messages that carry `data`: one at least.
+    fn messages(&self, data: *mut [u8]) -> impl Iterator<Item = *mut [u8]> {
+        let most = self.network.message_len(data.len()).min(LONGEST_MESSAGE);
+        (0..data.len().max(1))
+            .step_by(most)
+            .map(move |at| span(data.cast(), at, most.min(data.len() - at)))
+    }
 }
 
 impl Messenger for NetworkMessenger<'_> {
@@ -113,7 +115,7 @@ impl Messenger for NetworkMessenger<'_> {
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
         let pe = self.world_pe(to);
         self.stay_for(data);
-        for message in messages(data) {
+        for message in self.messages(data) {
             // SAFETY: the caller vouches for the data.
             if unsafe { self.network.send(pe, self.task.envelope(), message) } {
                 self.borrowers.borrow_mut().push(pe);
@@ -125,7 +127,8 @@ impl Messenger for NetworkMessenger<'_> {
         let (pe, envelope) = (self.world_pe(from), self.task.envelope());
         self.stay_for(buffer);
         // SAFETY: the caller vouches for the buffer.
-        messages(buffer).for_each(|part| unsafe { self.network.post_receive(pe, envelope, part) });
+        self.messages(buffer)
+            .for_each(|part| unsafe { self.network.post_receive(pe, envelope, part) });
     }
 
     fn await_receives(&self, from: usize, left: usize) {

@@ -34,7 +34,7 @@ pub(in crate::collective) trait Messenger {
     /// `buffer` must be valid until [`Self::await_receives`] has seen it filled.
     unsafe fn post(&self, from: usize, buffer: *mut [u8]);
 
-    /// Waits for all receives from a peer but the last `left`.
+    /// Waits for all receives from a peer but the last `left`. It may wait for more.
     fn await_receives(&self, from: usize, left: usize);
     fn await_sends(&self);
 
