@@ -148,8 +148,8 @@ impl Recording<'_> {
         if accesses.is_empty() {
             return;
         }
-        let draw = std::mem::take(acquires).then_some(|| self.rings.draw_ticket(self.job));
-        let ticket = ticket.take().or_else(|| draw.map(|draw| draw()));
+        let acquires = std::mem::take(acquires);
+        let ticket = ticket.take().or_else(|| acquires.then(|| self.rings.draw_ticket(self.job)));
         let step = CheckStep::Accesses(std::mem::take(accesses));
         (*size, *age) = (0, 0);
         indices.clear();

@@ -241,7 +241,7 @@ impl<T: Pod> DistArray<T> {
         let call = self.call("get_batch", 0, &[]);
         call.expect_len("`dest`", dest.len(), indices.len());
         // The checker must not see reads of elements that the program has not asked for.
-        if self.is_dense(indices) && !call.job().instruments().is_some_and(|it| it.checks()) {
+        if self.is_dense(indices) && !self.is_checked() {
             let all = self.get_range(..);
             for (to, &index) in dest.iter_mut().zip(indices) {
                 let Some(element) = all.get(index) else { self.out_of_range(index) };
@@ -277,16 +277,15 @@ impl<T: Pod> DistArray<T> {
         self.begin("get_batch", indices, &[]);
         let (mut offsets, mut values, mut owners) = (self.buckets(), self.buckets(), Vec::new());
         // The checker has to tell each chunk's reads from the others', so it is spared many.
-        let is_checked = self.team.context().job().instruments().is_some_and(|it| it.checks());
-        let chunk = if is_checked { 32 * CHUNK } else { CHUNK };
+        let chunk = if self.is_checked() { 32 * CHUNK } else { CHUNK };
         for (dest, indices) in dest.chunks_mut(chunk).zip(indices.chunks(chunk)) {
             owners.clear();
             let located = indices.iter().map(|&index| self.layout.locate(index));
             _ = fill(&mut offsets, &mut located.inspect(|it| owners.push(it.0 as u32)), chunk);
-            let (scope, first) = (self.team.begin_scope(), self.team.my_pe() + 1);
+            let scope = self.team.begin_scope();
             // This PE's own come last, while the others' are under way.
-            let (early, late) = values.split_at_mut(first);
-            for (pe, values) in (first..).zip(late).chain((0..).zip(early)) {
+            let (early, late) = values.split_at_mut(self.team.my_pe() + 1);
+            for (pe, values) in self.in_turn().zip(late.iter_mut().chain(early)) {
                 values.resize(offsets[pe].len(), T::zeroed());
                 scope.gather_nbi(values, self.block.view_on(pe), &offsets[pe], pe);
             }
@@ -331,6 +330,10 @@ impl<T: Pod> DistArray<T> {
                 self.team.fence();
             }
         }
+    }
+
+    fn is_checked(&self) -> bool {
+        self.team.context().job().instruments().is_some_and(|it| it.checks())
     }
 
     fn buckets<B: Clone>(&self) -> Vec<Vec<B>> {
