@@ -29,6 +29,7 @@ inline void __syncthreads() { simulated::sync_workgroup(true); }
 inline bool __syncthreads_and(bool vote) { return simulated::sync_workgroup(vote); }
 inline long long clock64() { return __builtin_ia32_rdtsc(); }
 inline int __ffsll(unsigned long long bits) { return __builtin_ffsll(bits); }
+inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
 inline unsigned atomicExch(unsigned *at, unsigned value) { return __atomic_exchange_n(at, value, __ATOMIC_RELAXED); }
 

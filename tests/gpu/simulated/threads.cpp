@@ -27,7 +27,8 @@ struct Fiber {
   Position position;
   jmp_buf context;
   std::unique_ptr<char[]> stack{new char[STACK]};
-  bool has_started = false, has_ended, is_gathering;
+  bool has_started = false, has_ended;
+  const void *gathers_at;
   u64 awaited, gathered, value;
 };
 
@@ -74,7 +75,7 @@ void run_workgroup(const Body &body, unsigned index, Dims workgroups, Dims threa
   for (unsigned i = 0; i < group.size; i++) {
     Fiber &fiber = *group.fibers[i];
     fiber.position = {unravel(i, threads), unravel(index, workgroups), threads, workgroups};
-    fiber.has_ended = fiber.is_gathering = false, fiber.awaited = 0;
+    fiber.has_ended = false, fiber.gathers_at = nullptr, fiber.awaited = 0;
   }
   for (unsigned idle_rounds = 0; group.live > 0;) {
     group.is_idle = true;
@@ -118,16 +119,16 @@ bool sync_workgroup(bool vote) {
   return group.result;
 }
 
-// Those that get here within one round of turns count as together.
+// Those that call from one place within one round of turns count as together.
 u64 active_lanes() {
-  group.own().is_gathering = true;
+  const void *const caller = group.own().gathers_at = __builtin_return_address(0);
   yield(false);
-  if (group.own().is_gathering) {
+  if (group.own().gathers_at) {
     const unsigned lanes = std::min<unsigned>(WAVE, group.size - group.current / WAVE * WAVE);
     u64 gathered = 0;
-    for (unsigned lane = 0; lane < lanes; lane++) gathered |= u64(group.lane(lane).is_gathering) << lane;
+    for (unsigned lane = 0; lane < lanes; lane++) gathered |= u64(group.lane(lane).gathers_at == caller) << lane;
     for (unsigned lane = 0; lane < lanes; lane++)
-      if (gathered >> lane & 1) group.lane(lane).is_gathering = false, group.lane(lane).gathered = gathered;
+      if (gathered >> lane & 1) group.lane(lane).gathers_at = nullptr, group.lane(lane).gathered = gathered;
   }
   return group.own().gathered;
 }

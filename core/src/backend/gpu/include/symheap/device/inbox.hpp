@@ -43,25 +43,30 @@ SYMHEAP_DEVICE void end_request(Inbox &inbox, InboxLock &lock) {
 
 template <class Bits> SYMHEAP_DEVICE void copy_word(char *to, const char *from) { write(to, read<Bits>(from, true), true); }
 
-// Copies the transfer's units in their order, with few registers. Each look at the inbox crosses the bus, so
+// Copies the share of thread `thread` of `threads`, with few registers. Each look at the inbox crosses the bus, so
 // what every unit needs is read once.
-SYMHEAP_DEVICE void copy_in_order(const Inbox &inbox) {
+SYMHEAP_DEVICE void copy_share(const Inbox &inbox, u32 thread, u32 threads) {
   const TransferArgs &args = inbox.transfer;
   struct {
     char *to, *to_start;
     const char *from, *from_start;
     const BlockOffsets *offsets;
-    u32 next, end, block, block_len, dim, rank, unit;
+    u32 next, step, end, block, block_len, dim, rank, unit;
   } variables;
   auto &at = on_stack(variables);
+  at.next = thread, at.step = threads;
   at.to_start = args.to, at.from_start = args.from, at.offsets = args.offsets;
   at.end = args.end, at.block_len = args.block, at.rank = args.rank, at.unit = inbox.unit;
 #pragma unroll 1
-  for (at.next = args.begin; at.next < at.end; at.next = at.next + 1) {
+  for (at.next = at.next + args.begin; at.next < at.end; at.next = at.next + at.step) {
     at.block = at.next / at.block_len;
     const u32 within = (at.next - at.block * at.block_len) * at.unit;
     at.to = at.to_start + within, at.from = at.from_start + within;
-    if (at.offsets) at.to = at.to + at.offsets[at.block].to, at.from = at.from + at.offsets[at.block].from;
+    if (at.offsets) {
+      // Of the blocks with one destination, the last wins.
+      if ((at.block + 1) * at.block_len < at.end && at.offsets[at.block + 1].to == at.offsets[at.block].to) continue;
+      at.to = at.to + at.offsets[at.block].to, at.from = at.from + at.offsets[at.block].from;
+    }
 #pragma unroll 1
     for (at.dim = 0; at.dim < at.rank; at.dim = at.dim + 1) {
       const u32 step = at.block % u32(args.strides[at.dim].count);

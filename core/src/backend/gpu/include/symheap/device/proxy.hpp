@@ -34,12 +34,18 @@ SYMHEAP_DEVICE u64 heap_address(const void *at) {
   return u64(&heap - symheap_state.heaps) << 62 | (u64(at) - heap.base);
 }
 
-// Serves the request in the inbox, if there is one.
+// Serves the request in the inbox, if there is one. The lanes that come here together share the work, so that
+// none of them sleeps while another holds the lock.
 SYMHEAP_OUT_OF_LINE bool help_with_inbox() {
-  if (!take_request(*symheap_state.inbox, *symheap_state.inbox_lock)) return false;
-  if (symheap_state.inbox->unit == 0) store_relaxed(&symheap_state.inbox->old, apply_any(symheap_state.inbox->atomic));
-  else copy_in_order(*symheap_state.inbox);
-  end_request(*symheap_state.inbox, *symheap_state.inbox_lock);
+  const u64 lanes = active_lanes();
+  const u32 rank = __popcll(lanes & ((1ull << Wave::rank()) - 1));
+  if (!from_lane(lanes, rank == 0 && take_request(*symheap_state.inbox, *symheap_state.inbox_lock), __ffsll(lanes) - 1)) return false;
+  sync_lanes(lanes);
+  Inbox &inbox = *symheap_state.inbox;
+  if (rank == 0 && inbox.unit == 0) store_relaxed(&inbox.old, apply_any(inbox.atomic));
+  else if (rank == 0 || !inbox.is_serial) copy_share(inbox, rank, inbox.is_serial ? 1 : __popcll(lanes));
+  sync_lanes(lanes);
+  if (rank == 0) end_request(*symheap_state.inbox, *symheap_state.inbox_lock);
   return true;
 }
 
