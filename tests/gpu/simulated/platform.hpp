@@ -84,6 +84,7 @@ template <class T> T &on_stack(T &variables) { return variables; }
 inline void fence_acq_rel() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
 inline void fence_seq_cst() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void pause() { simulated::yield(true); }
+inline void long_pause() { pause(); }
 [[noreturn]] inline void trap() { abort(); }
 inline u32 workgroup_len(int axis) { return axis == 0 ? blockDim.x : axis == 1 ? blockDim.y : blockDim.z; }
 inline u32 wave_width() { return 32; }

@@ -183,7 +183,7 @@ shared! {
     }
 
     /// Each PE's record of the job in its device memory.
-    DeviceTable, 364048 {
+    DeviceTable, 364056 {
         /// The source of the copy that a module gets if the program loads it itself.
         state: JobState,
         team_count: usize,
@@ -192,6 +192,8 @@ shared! {
         /// Earlier values of that queue's counters, which spare a look across the bus.
         known_freed: u64,
         known_completed: u64,
+        /// Whether a thread is reading one of those counters for the others.
+        has_reader: u64,
         /// The groups of words for which a kernel has closed the pinned heap's gates.
         gates_closed: [u8; WORD_GROUPS],
         /// The claims that kernels have made, by heap, PE, group of words and kind.

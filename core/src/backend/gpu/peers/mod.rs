@@ -169,7 +169,7 @@ impl Peers {
             &self.block(self.node.me).kernel_barriers[slot];
         first.store(exchanged[0], Relaxed);
         second.store(exchanged[1], Relaxed);
-        // Pairs with the acquire in `await_host`.
+        // Pairs with the acquire in `submit_collective`.
         is_done.store(1, Release);
     }
 

@@ -77,6 +77,7 @@ template <class T> SYMHEAP_DEVICE T &on_stack(T &variables) { return variables; 
 SYMHEAP_DEVICE void fence_acq_rel() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
 SYMHEAP_DEVICE void fence_seq_cst() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 SYMHEAP_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
+SYMHEAP_DEVICE void long_pause() { __builtin_amdgcn_s_sleep(32); }
 [[noreturn]] SYMHEAP_DEVICE void trap() { __builtin_trap(); }
 
 // With `blockDim` in a function that is not inlined, the compiler has the kernel ask for the buffer
@@ -162,6 +163,7 @@ template <class T> SYMHEAP_DEVICE volatile T &on_stack(T &variables) {
 SYMHEAP_DEVICE void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 SYMHEAP_DEVICE void fence_seq_cst() { asm volatile("fence.sc.sys;" ::: "memory"); }
 SYMHEAP_DEVICE void pause() { __nanosleep(32); }
+SYMHEAP_DEVICE void long_pause() { __nanosleep(1024); }
 [[noreturn]] SYMHEAP_DEVICE void trap() {
   __trap();
   __builtin_unreachable();

@@ -61,46 +61,57 @@ SYMHEAP_DEVICE void idle() { help_now_and_then(), pause(); }
 // A request on its way to the queue.
 struct Request {
   u64 head, address, first, second, ticket;
-  // The counter of the host's that it waits for, the value that it wants, since when, and how far off that is.
+  // The counter of the host's that it waits for, that counter's copy in device memory, the value that it wants, and since when.
   const u64 *counter;
-  u64 wanted, began, distance;
+  u64 *known, wanted, began;
 };
 
-// Gives the counter's value. Every look crosses the bus, so a wait that lasts sleeps for a sixteenth of its time.
-template <class R> SYMHEAP_DEVICE u64 await_host(R &request) {
+// What a wait for the host does between two looks. Once it lasts, it sleeps for a sixteenth of its time.
+template <class R> SYMHEAP_DEVICE void back_off(R &request) {
   constexpr u64 EAGER_FOR = 1 << 16, LONGEST_SLEEP = 1 << 20;
-  for (request.began = clock64();;) {
-    // Pairs with the host's releasing store.
-    const u64 seen = load_acquire(request.counter), waited = clock64() - request.began;
-    if (seen >= request.wanted) return seen;
-    if (waited >= EAGER_FOR && !help_with_inbox()) {
-      const u64 share = (clock64() - request.began) / 16;
-      delay(share < LONGEST_SLEEP ? share : LONGEST_SLEEP);
+  if (clock64() - request.began < EAGER_FOR || help_with_inbox()) return;
+  const u64 share = (clock64() - request.began) / 16;
+  delay(share < LONGEST_SLEEP ? share : LONGEST_SLEEP);
+}
+
+// Says whether the host's counter has got far enough, and updates its copy.
+template <class R> SYMHEAP_DEVICE bool read_counter(R &request) {
+  // Pairs with the host's releasing store.
+  const u64 seen = load_acquire(request.counter);
+  // Pairs with the acquiring load of the copy, in other threads.
+  if (seen > load_relaxed(request.known)) fence_acq_rel(), store_relaxed(request.known, seen);
+  return seen >= request.wanted;
+}
+
+// Thousands of waves that read one word across the bus hold up every other access of the GPU. So only those that are
+// next in line read the counter freely. The others take turns at it, and mostly watch its copy.
+template <class R> SYMHEAP_DEVICE void await_host(R &request) {
+  constexpr u64 NEXT_IN_LINE = 8;
+  for (request.began = clock64();; back_off(request)) {
+    const u64 known = load_relaxed(request.known);
+    if (known >= request.wanted) {
+      if (load_acquire(request.known) >= request.wanted) return;
+    } else if (request.wanted - known <= NEXT_IN_LINE) {
+      if (read_counter(request)) return;
+    } else if (!load_relaxed(&symheap_state.table->has_reader) && !exchange(&symheap_state.table->has_reader, 1)) {
+      const bool is_reached = read_counter(request);
+      store_relaxed(&symheap_state.table->has_reader, 0);
+      if (is_reached) return;
     }
   }
 }
 
-// Pairs with the acquiring loads of `known` below, in other threads.
-SYMHEAP_DEVICE void pass_on(u64 *known, u64 seen) { fence_acq_rel(), store_relaxed(known, seen); }
-
 // Waits until the request, and all before it, are complete.
 template <class R> SYMHEAP_DEVICE void await_completion(R &request) {
-  request.counter = &symheap_state.proxy->completed, request.wanted = request.ticket + 1;
-  if (load_acquire(&symheap_state.table->known_completed) < request.wanted) pass_on(&symheap_state.table->known_completed, await_host(request));
+  request.counter = &symheap_state.proxy->completed, request.known = &symheap_state.table->known_completed;
+  request.wanted = request.ticket + 1;
+  await_host(request);
 }
 
-// Waits until the slots before the ticket `wanted` have been freed. The host has a whole queue to work through before
-// it needs this request, so the wait can sleep long. Thousands of waves that polled would slow the bus down.
+// Waits until the slots before the ticket `wanted` have been freed.
 template <class R> SYMHEAP_DEVICE void await_room(R &request) {
-  constexpr u64 SHORTEST_SLEEP = 1 << 17, CYCLES_FOR_A_SLOT = 32, FURTHEST = 1 << 17;
-  while (load_acquire(&symheap_state.table->known_freed) < request.wanted) {
-    // Pairs with the host's releasing store.
-    const u64 seen = load_acquire(&symheap_state.proxy->freed);
-    if (seen > load_relaxed(&symheap_state.table->known_freed)) pass_on(&symheap_state.table->known_freed, seen);
-    if (seen >= request.wanted) return;
-    request.distance = request.wanted - seen < FURTHEST ? request.wanted - seen : FURTHEST;
-    if (!help_with_inbox()) delay(SHORTEST_SLEEP + request.distance * CYCLES_FOR_A_SLOT);
-  }
+  request.counter = &symheap_state.proxy->freed, request.known = &symheap_state.table->known_freed;
+  await_host(request);
 }
 
 // Takes `slots` slots, and waits until they are free. The lanes that come here together take theirs with one
@@ -226,8 +237,8 @@ SYMHEAP_OUT_OF_LINE void submit_collective(u64 head, u64 dest, u64 source, u64 c
   // Pairs with the host's acquiring loads of the request.
   fence_acq_rel();
   post(request);
-  request.counter = own_words(request.head >> 32) + IS_DONE, request.wanted = 1;
-  await_host(request);
+  // Pairs with the host's releasing store.
+  for (request.began = clock64(); !load_acquire(own_words(request.head >> 32) + IS_DONE);) back_off(request);
 }
 
 // The team's own words take two more arguments: a barrier's tag, or the elements' size and a root.

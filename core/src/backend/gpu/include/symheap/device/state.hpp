@@ -63,14 +63,14 @@ struct JobState {
 
 struct DeviceTable {
   JobState state;
-  u64 team_count, tickets[16], known_freed, known_completed;
+  u64 team_count, tickets[16], known_freed, known_completed, has_reader;
   u8 gates_closed[WORD_GROUPS], claimed[2][MAX_LOCAL_PES][WORD_GROUPS][2];
   // The first is the world's.
   TeamRecord teams[MAX_TEAMS];
 };
 
 static_assert(sizeof(HeapRecord) == 1176 && sizeof(TeamMember) == 16 && sizeof(TeamRecord) == 48 && sizeof(AtomicGate) == 2560 &&
-                  sizeof(ControlBlock) == 711232 && sizeof(JobState) == 2936 && sizeof(DeviceTable) == 364048,
+                  sizeof(ControlBlock) == 711232 && sizeof(JobState) == 2936 && sizeof(DeviceTable) == 364056,
               "layout.rs has other sizes");
 
 }  // namespace engine
@@ -113,7 +113,7 @@ enum class Access : int { Put, Get, Store, Load, Atomic, Root, Other };
 
 // Waits for a number of the GPU's clock cycles, of which there are one to three in a nanosecond.
 SYMHEAP_DEVICE void delay(u64 cycles) {
-  for (const u64 began = clock64(); clock64() - began < cycles;) pause();
+  for (const u64 began = clock64(); clock64() - began < cycles;) long_pause();
 }
 
 static __device__ u32 reporting;
