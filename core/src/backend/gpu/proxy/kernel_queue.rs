@@ -68,7 +68,7 @@ impl KernelQueue {
     }
 
     pub(crate) fn set_completed(&self, ticket: u64) {
-        // Pairs with the acquire in `read_counter`.
+        // Pairs with the acquire in `await_host`.
         self.shared().completed.store(ticket, Release);
     }
 }
@@ -132,7 +132,7 @@ impl<'a> KernelQueueReader<'a> {
                 .flat_map(|ticket| self.queue.slot(ticket))
                 .for_each(|word| word.store(0, Relaxed));
             self.freed = end;
-            // Pairs with the acquire in `read_counter`.
+            // Pairs with the acquire in `await_host`.
             self.queue.shared().freed.store(end, Release);
         }
         start < end

@@ -74,30 +74,25 @@ template <class R> SYMHEAP_DEVICE void back_off(R &request) {
   delay(share < LONGEST_SLEEP ? share : LONGEST_SLEEP);
 }
 
-// Says whether the host's counter has got far enough, and updates its copy.
-template <class R> SYMHEAP_DEVICE bool read_counter(R &request) {
-  // Pairs with the host's releasing store.
-  const u64 seen = load_acquire(request.counter);
-  // Pairs with the acquiring load of the copy, in other threads.
-  if (seen > load_relaxed(request.known)) fence_acq_rel(), store_relaxed(request.known, seen);
-  return seen >= request.wanted;
-}
+// Pairs with the acquiring load of the copy, in other threads.
+SYMHEAP_DEVICE void pass_on(u64 *known, u64 seen) { fence_acq_rel(), store_relaxed(known, seen); }
 
 // Thousands of waves that read one word across the bus hold up every other access of the GPU. So only those that are
 // next in line read the counter freely. The others take turns at it, and mostly watch its copy.
 template <class R> SYMHEAP_DEVICE void await_host(R &request) {
   constexpr u64 NEXT_IN_LINE = 8;
-  for (request.began = clock64();; back_off(request)) {
-    const u64 known = load_relaxed(request.known);
-    if (known >= request.wanted) {
-      if (load_acquire(request.known) >= request.wanted) return;
-    } else if (request.wanted - known <= NEXT_IN_LINE) {
-      if (read_counter(request)) return;
-    } else if (!load_relaxed(&symheap_state.table->has_reader) && !exchange(&symheap_state.table->has_reader, 1)) {
-      const bool is_reached = read_counter(request);
-      store_relaxed(&symheap_state.table->has_reader, 0);
-      if (is_reached) return;
-    }
+  for (request.began = clock64(); load_relaxed(request.known) + NEXT_IN_LINE < request.wanted; back_off(request)) {
+    if (load_relaxed(&symheap_state.table->has_reader) || exchange(&symheap_state.table->has_reader, 1)) continue;
+    // This load of the counter and the one below pair with the host's releasing store.
+    const u64 seen = load_acquire(request.counter);
+    if (seen > load_relaxed(request.known)) pass_on(request.known, seen);
+    store_relaxed(&symheap_state.table->has_reader, 0);
+    if (seen >= request.wanted) return;
+  }
+  if (load_acquire(request.known) >= request.wanted) return;
+  for (;; back_off(request)) {
+    const u64 seen = load_acquire(request.counter);
+    if (seen >= request.wanted) return pass_on(request.known, seen);
   }
 }
 
