@@ -74,7 +74,7 @@ impl Task<'_> {
         format!("{name}{signature}{team}{origin}{}", self.job.earlier_at(site))
     }
 
-    /// Ends the job because world PE `other` came with the envelope `theirs`, to this call or an earlier one.
+    /// Ends the job because world PE `other` came with the envelope `theirs`, to this call or another.
     #[cold]
     pub(super) fn end_in_mismatch(&self, other: usize, theirs: Envelope) -> ! {
         let is_that_call = |it: &CallRecord| {
@@ -85,15 +85,19 @@ impl Task<'_> {
             Some(call) => self.describe_left(call),
             None => format!("another collective before {}", self.describe()),
         };
-        self.end_with(ours, other, key(theirs))
+        // A PE that is ahead has left this call early, and was in another.
+        self.end_with(ours, other, (theirs.number <= self.envelope().number).then(|| key(theirs)))
     }
 
-    fn end_with(&self, ours: String, other: usize, key: u64) -> ! {
-        let key = format!("{key:06x} ");
+    /// The other's call is the one with that `key`, or else the last that it has left early.
+    fn end_with(&self, ours: String, other: usize, key: Option<u64>) -> ! {
+        let key = key.map(|key| format!("{key:06x}"));
         let find = |doing: String| {
             let (current, keys) = doing.rsplit_once('\n')?;
-            let left = || keys.get(key.len()..)?.strip_prefix(&key);
-            Some(if keys.starts_with(&key) { current } else { left()? }.into())
+            let (current_key, rest) = keys.split_once(' ')?;
+            let is_wanted = |left: &(&str, _)| key.as_ref().is_none_or(|key| key == left.0);
+            let left = || Some(rest.split_once(' ').filter(is_wanted)?.1);
+            Some(if key.as_deref() == Some(current_key) { current } else { left()? }.into())
         };
         self.job.end_in_mismatch(&|| self.describe(), ours, other, &find)
     }
@@ -118,7 +122,7 @@ impl Task<'_> {
             let ours = word_of(self.envelope());
             let theirs = self.job.trade_collective_words(ours, other);
             if theirs != ours && theirs & !KEY_BITS == ours & !KEY_BITS {
-                self.end_with(self.describe(), other, theirs & KEY_BITS);
+                self.end_with(self.describe(), other, Some(theirs & KEY_BITS));
             }
         }
     }

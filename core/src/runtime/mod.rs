@@ -184,6 +184,9 @@ impl Job {
         self.network.as_ref().inspect(|network| network.flush());
         self.node.status().set_stage(Stage::Finishing);
         barrier();
+        if let Some(mismatch) = self.network.as_ref().and_then(|it| it.untaken_message()) {
+            self.end_once(&mismatch);
+        }
         self.finished.store(true, Relaxed);
         if let Some(network) = &self.network {
             network.close();

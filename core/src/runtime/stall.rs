@@ -65,7 +65,7 @@ impl Job {
     }
 
     /// Ends the job for a reason that PEs on many nodes may see at once. Only one of them gives it.
-    fn end_once(&self, message: &str) -> ! {
+    pub(super) fn end_once(&self, message: &str) -> ! {
         if self.network.is_some() && self.swap_flag(offset_of!(Status, end_reported), true) {
             let deadline = Instant::now() + LAUNCHERS_DELAY;
             while Instant::now() < deadline {

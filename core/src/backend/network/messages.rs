@@ -115,14 +115,19 @@ impl Matcher {
     }
 
     /// The first early message of each sender on the `channels`.
-    pub(super) fn early(
-        &self,
-        channels: std::ops::RangeInclusive<u64>,
-    ) -> impl Iterator<Item = StrayMessage> {
+    fn early(&self, channels: std::ops::RangeInclusive<u64>) -> impl Iterator<Item = StrayMessage> {
         let queues = self.queues.range((*channels.start(), 0)..=(*channels.end(), usize::MAX));
         queues.filter_map(|(&(_, from), it)| {
             Some(StrayMessage { from, envelope: it.early.front()?.0 })
         })
+    }
+
+    /// What to report if a message is left, once world PE `me` has made its last call.
+    pub(super) fn untaken(&self, me: usize) -> Option<String> {
+        let from = self.early(0..=u64::MAX).next()?.from;
+        Some(format!(
+            "collectives do not match: PE {from} has sent a broadcast that PE {me} never took"
+        ))
     }
 }
 
@@ -189,6 +194,11 @@ impl<M: NodeMemory> Network<M> {
             Some(&(envelope, _)) => Err(StrayMessage { from: pe, envelope }),
             None => Ok(queues.posted.len()),
         }
+    }
+
+    /// See [`Matcher::untaken`].
+    pub(crate) fn untaken_message(&self) -> Option<String> {
+        self.open_worker()?.target.messages.untaken(self.node.placement.my_pe())
     }
 
     /// A message from any PE that belongs to neither this call nor a later one.

@@ -222,10 +222,8 @@ impl<M: NodeMemory> Network<M> {
             worker = worker.wait(None, |worker| worker.outbox.link.is_done(&mut received));
         }
         worker.poll();
-        if let Some(StrayMessage { from, .. }) = worker.target.messages.early(0..=u64::MAX).next() {
-            self.node.fail(format_args!(
-                "collectives do not match: PE {from} has sent a broadcast that this PE never took"
-            ));
+        if let Some(mismatch) = worker.target.messages.untaken(self.node.placement.my_pe()) {
+            self.node.end(1, Some(&mismatch));
         }
         // The link would go on using a bulk transfer's buffer, and no quiet would wait for that any
         // more.
