@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 from symheap import _failures, _native
 
 if TYPE_CHECKING:
-    from torch.distributed import Store
+    from torch._C._distributed_c10d import Store
 
 Place = tuple[str, int, int]
 
@@ -85,4 +85,5 @@ def _is_under_torchrun() -> bool:
 def _torchrun_store() -> tuple["Store", int, int]:
     from torch.distributed.rendezvous import rendezvous  # noqa: PLC0415
 
-    return next(rendezvous("env://"))
+    store, rank, size = next(rendezvous("env://"))
+    return store, rank, size

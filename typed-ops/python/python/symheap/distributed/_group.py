@@ -1,5 +1,8 @@
 """A process group on a team."""
 
+# PyTorch's stubs give the overloads that callers of a group see, not the methods that it calls.
+# mypy: disable-error-code="override, assignment"
+
 import dataclasses
 import hashlib
 import math
@@ -18,16 +21,16 @@ from symheap.distributed._work import Done, Receiving
 Tensors = list[torch.Tensor]
 
 _OPERATORS = {
-    int(dist.ReduceOp.SUM): "sum",
-    int(dist.ReduceOp.AVG): "sum",
-    int(dist.ReduceOp.PRODUCT): "prod",
-    int(dist.ReduceOp.MIN): "min",
-    int(dist.ReduceOp.MAX): "max",
-    int(dist.ReduceOp.BAND): "and",
-    int(dist.ReduceOp.BOR): "or",
-    int(dist.ReduceOp.BXOR): "xor",
+    dist.ReduceOp.SUM.value: "sum",
+    dist.ReduceOp.AVG.value: "sum",
+    dist.ReduceOp.PRODUCT.value: "prod",
+    dist.ReduceOp.MIN.value: "min",
+    dist.ReduceOp.MAX.value: "max",
+    dist.ReduceOp.BAND.value: "and",
+    dist.ReduceOp.BOR.value: "or",
+    dist.ReduceOp.BXOR.value: "xor",
 }
-_AVERAGE = int(dist.ReduceOp.AVG)
+_SUM, _AVERAGE = dist.ReduceOp.SUM.value, dist.ReduceOp.AVG.value
 
 
 @dataclasses.dataclass
@@ -58,7 +61,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def __init__(self, options: Any) -> None:
         """Form the group that PyTorch describes. The first one starts the job."""
-        super().__init__(options.group_rank, options.group_size)
+        super().__init__(options.group_rank, options.group_size)  # type: ignore[call-arg]
         members = list(options.global_ranks_in_group)
         job = ProcessGroup._current
         self._is_first = job is None or not members
@@ -118,7 +121,7 @@ class ProcessGroup(dist.ProcessGroup):
         )
 
     def _reduce(self, suffix: str, dest: torch.Tensor, source: torch.Tensor, options: Any) -> None:
-        operator = int(options.reduceOp.op) if options else int(dist.ReduceOp.SUM)
+        operator = int(options.reduceOp.op) if options else _SUM
         name = _OPERATORS.get(operator)
         if name is None:
             message = f"symheap has no reduction by {options.reduceOp.op}"
@@ -209,9 +212,8 @@ class ProcessGroup(dist.ProcessGroup):
                 self.reduce_scatter_single(output, joined, opts)
             else:
                 self._reduce("", joined, joined, opts)
-                _scatter(
-                    joined.split([part.numel() for part in parts])[self._team.my_pe()], [output]
-                )
+                sums = torch.split(joined, [part.numel() for part in parts])
+                _scatter(sums[self._team.my_pe()], [output])
         return self._work(outputs, opts)
 
     def all_to_all_single(

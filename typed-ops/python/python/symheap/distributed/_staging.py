@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from symheap import World
 
@@ -20,7 +21,7 @@ class Staging:
         """Allocate the buffer, which is collective over the world."""
         with torch.cuda.device(device):
             self._buffer = world.alloc(2 * _HALF, "uint8", heap="device")
-        self._bytes = torch.from_dlpack(self._buffer)
+        self._bytes = from_dlpack(self._buffer)
         self._stream = torch.cuda.current_stream(self._bytes.device)
 
     def run(self, collective: Collective, dest: torch.Tensor, source: torch.Tensor) -> None:
