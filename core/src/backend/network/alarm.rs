@@ -74,14 +74,17 @@ impl Alarm {
     /// whether the timer was due.
     #[inline]
     pub(super) fn stop_if_due(&mut self) -> bool {
-        let is_due = self
-            .deadline
-            .take_if(|deadline| *deadline < Instant::now() + ABOUT_TO_RUN_OUT)
-            .is_some();
+        let is_due = self.deadline.is_some_and(|at| at < Instant::now() + ABOUT_TO_RUN_OUT);
         if is_due {
-            self.set_timer(Duration::ZERO);
+            self.stop();
         }
         is_due
+    }
+
+    pub(super) fn stop(&mut self) {
+        if self.deadline.take().is_some() {
+            self.set_timer(Duration::ZERO);
+        }
     }
 
     /// A time of zero stops it.

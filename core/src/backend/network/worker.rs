@@ -108,7 +108,11 @@ impl<M: NodeMemory> Worker<M> {
     /// [`Self::poll`] for a thread that waits. Says whether polling again soon is worth while.
     pub(super) fn poll_while_waiting(&mut self) -> bool {
         self.origin.end_burst(&mut self.outbox);
-        self.progress.alarm.stop_if_due();
+        // One call to the link may move bulk data for longer than the timer has left.
+        match self.has_bulk_in_flight() && self.progress.has_waiter() {
+            true => self.progress.alarm.stop(),
+            false => _ = self.progress.alarm.stop_if_due(),
+        }
         self.poll() || self.has_bulk_in_flight()
     }
 

@@ -16,8 +16,9 @@ use super::Task;
 use crate::backend::network::{Network, Waiter};
 use crate::runtime::LocalNode;
 
-/// The most bytes in one message, which bounds what a link pins and what a late receiver has to copy.
-pub(super) const LONGEST_MESSAGE: usize = 4 << 20;
+/// The most bytes in one message, which bounds what a link pins and what a late receiver has to copy. Over TCP,
+/// longer ones are slower.
+pub(super) const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// The `len` bytes that lie `offset` after `start`.
 pub(super) fn span(start: *mut u8, offset: usize, len: usize) -> *mut [u8] {
