@@ -90,6 +90,7 @@ fn accept() -> Result<Option<LocalBootstrap>> {
     // The supervisor has done this for its own child, but that may be a wrapper.
     _ = set_parent_process_death_signal(Some(Signal::KILL));
     ancestry::mark()?;
+    status_table.await_spawned();
     Ok(Some(LocalBootstrap { status_table, rank }))
 }
 

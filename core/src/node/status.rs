@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::time::UNIX_EPOCH;
 
+use rustix::thread::futex;
+
 use super::{Mailbox, SlotData};
 use crate::base::{Result, say};
 use crate::memory::{AccumulateLock, Mapping, Segment, SegmentId, SharedFile};
@@ -27,6 +29,7 @@ struct Header {
     exit_status: AtomicU64,
     /// Whether some PE's process has exited.
     anyone_exited: AtomicBool,
+    is_spawned: AtomicU32,
 }
 
 /// Where a PE stands in its job.
@@ -192,6 +195,19 @@ impl StatusTable {
         let base = |local_rank| self.0.base().wrapping_add((local_rank + 1) * PAGE);
         let bases = (0..self.local_pes()).map(base).collect();
         Segment::new(SegmentId::Status, size_of::<Status>(), bases, Box::new(self.clone()))
+    }
+
+    /// The supervisor has started every PE's process.
+    pub(crate) fn mark_spawned(&self) {
+        self.header().is_spawned.store(1, Relaxed);
+        _ = futex::wake(&self.header().is_spawned, futex::Flags::empty(), i32::MAX as u32);
+    }
+
+    /// Sleeps until [`Self::mark_spawned`]. PEs that polled would take the supervisor's processor.
+    pub(crate) fn await_spawned(&self) {
+        while self.header().is_spawned.load(Relaxed) == 0 {
+            _ = futex::wait(&self.header().is_spawned, futex::Flags::empty(), 0, None);
+        }
     }
 
     pub(crate) fn mark_exited(&self, local_rank: usize) {

@@ -100,8 +100,11 @@ impl Supervisor {
             let command = command(rank);
             let binding = binding.get_or_insert_with(|| Binding::choose(self.pes, bind, &command));
             let child = spawn(command, &assignment, binding.share(rank), relay.as_ref())?;
-            let pid = Pid::from_child(&child);
             pes.0.push(Some(child));
+        }
+        status_table.mark_spawned();
+        // Each thread would have made every later fork slower.
+        for (rank, pid) in pes.0.iter().flatten().map(Pid::from_child).enumerate() {
             let sender = sender.clone();
             in_background(move || {
                 // The child stays unreaped, so its number cannot pass to a stranger.
