@@ -1,5 +1,7 @@
 //! Symmetric addresses.
 
+use std::ptr::NonNull;
+
 use super::{Local, Region, SegmentId};
 
 /// An address that means something on every PE.
@@ -21,18 +23,21 @@ impl<'a> Addr<'a> {
     /// The `len` bytes on world PE `pe`, if they exist and the processor can reach them. This is
     /// the fast path's one check: it covers the PE, the range, the node and the kind of memory.
     #[inline(always)]
-    pub(crate) fn direct(self, pe: usize, len: usize) -> Option<*mut u8> {
+    pub(crate) fn direct(self, pe: usize, len: usize) -> Option<NonNull<u8>> {
         // No closed window may pass, even for no bytes.
         let last = self.offset.saturating_add(len).wrapping_sub(1);
-        self.region.through(self.offset, pe, |len| last < len)
+        // SAFETY: `last` is at most one below the offset.
+        unsafe { self.region.through(self.offset, pe, |len| last < len) }
     }
 
     /// [`Self::direct`] for a word that must be aligned to its `width`, a power of two up to 16.
     #[inline(always)]
-    pub(crate) fn direct_word(self, pe: usize, width: usize) -> Option<*mut u8> {
+    pub(crate) fn direct_word(self, pe: usize, width: usize) -> Option<NonNull<u8>> {
         // The rotation makes a misaligned offset huge, so one comparison checks that too.
         let bits = width.trailing_zeros();
-        self.region.through(self.offset, pe, |len| self.offset.rotate_right(bits) < len >> bits)
+        let fits = |len: usize| self.offset.rotate_right(bits) < len >> bits;
+        // SAFETY: only an aligned offset below the length passes.
+        unsafe { self.region.through(self.offset, pe, fits) }
     }
 
     /// The address of `len` bytes on world PE `pe`, for the program's own loads and stores, if the

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{Addr, AtomicGate, Place, Placement, Segment, SegmentId};
@@ -10,7 +11,7 @@ use super::{Addr, AtomicGate, Place, Placement, Segment, SegmentId};
 #[derive(Clone, Copy)]
 struct Window {
     /// Aligned for any word.
-    base: *mut u8,
+    base: NonNull<u8>,
     len: usize,
 }
 
@@ -59,9 +60,9 @@ impl Region {
         let window = |pe: usize| match part(pe).filter(|_| is_open) {
             Some((base, len)) => {
                 assert!(base.addr().is_multiple_of(size_of::<u128>()));
-                Window { base, len }
+                Window { base: NonNull::new(base).unwrap_or(NonNull::dangling()), len }
             }
-            None => Window { base: std::ptr::null_mut(), len: 0 },
+            None => Window { base: NonNull::dangling(), len: 0 },
         };
         let last = *placement.local_pes().last().expect("a PE lies on its own node");
         let (near, far) = (std::array::from_fn(window), (NEAR..=last).map(window).collect());
@@ -128,14 +129,26 @@ impl Region {
     }
 
     /// The byte at `offset` on world PE `pe`, if the length of that PE's window `fits`.
+    ///
+    /// # Safety
+    /// No length below `offset` may fit.
     #[inline(always)]
-    pub(super) fn through(
+    pub(super) unsafe fn through(
         &self,
         offset: usize,
         pe: usize,
         fits: impl Fn(usize) -> bool,
-    ) -> Option<*mut u8> {
-        let open = |Window { base, len }| fits(len).then(|| base.wrapping_add(offset));
+    ) -> Option<NonNull<u8>> {
+        let open = |Window { base, len }| {
+            if !fits(len) {
+                // Without the second hint the branch becomes a select for a while, and loses the first.
+                std::hint::cold_path();
+                std::hint::black_box(());
+                return None;
+            }
+            // SAFETY: the offset lies within the window.
+            Some(unsafe { base.add(offset) })
+        };
         if let Some(&window) = self.near.get(pe) {
             return open(window);
         }

@@ -21,13 +21,13 @@ impl Direct {
     /// The `len` bytes at `at` on world PE `pe`, if the processor can reach them.
     #[inline(always)]
     pub fn bytes(at: Addr, len: usize, pe: usize) -> Option<Self> {
-        at.direct(pe, len).map(Self::new)
+        at.direct(pe, len).map(Self)
     }
 
     /// [`Self::bytes`] for a word that must be aligned to its `width`.
     #[inline(always)]
     fn word(at: Addr, width: usize, pe: usize) -> Option<Self> {
-        at.direct_word(pe, width).map(Self::new)
+        at.direct_word(pe, width).map(Self)
     }
 
     /// [`Self::bytes`] for one `T`, which must be aligned if it is a word.
@@ -54,12 +54,6 @@ impl Direct {
         let (gate, word) = (at.region.gate()?, Self::word(at, atomic.scalar.size(), pe)?);
         // SAFETY: the word has just been checked.
         gate.pass(word.as_ptr(), || unsafe { word.atomic(atomic) })
-    }
-
-    #[inline(always)]
-    fn new(address: *mut u8) -> Self {
-        // SAFETY: an open window lies in a mapping.
-        Self(unsafe { std::ptr::NonNull::new_unchecked(address) })
     }
 
     /// The address, for the program's own loads and stores.

@@ -49,16 +49,22 @@ impl<'a> TicketLock<'a> {
     }
 
     /// Waits for the lock, behind those who came earlier.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn acquire(self) -> Checked<()> {
-        let words = self.check()?;
-        let watched = words.watch().inspect(|call| call.begin(CallDetail::default()));
-        let (ticket, held) = Ticket::draw(&words);
-        if !held {
-            words.queue(ticket, Location::caller());
+        match self.direct() {
+            Some(words) => words.acquire(),
+            None => self.acquire_slowly()?,
         }
-        words.set_held(Some(ticket));
+        Ok(())
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn acquire_slowly(self) -> Checked<()> {
+        let words = self.check()?;
+        let watched = self.watch().inspect(|call| call.begin(CallDetail::default()));
+        words.acquire();
         watched.inspect(|call| call.acquire(self.queue()));
         Ok(())
     }
@@ -66,8 +72,8 @@ impl<'a> TicketLock<'a> {
     /// Takes the lock if it is free.
     #[track_caller]
     pub fn try_acquire(self) -> Checked<bool> {
-        let words = self.check()?;
-        let watched = words.watch().inspect(|call| call.begin(CallDetail::default()));
+        let words = self.direct().map_or_else(|| self.check(), Ok)?;
+        let watched = self.watch().inspect(|call| call.begin(CallDetail::default()));
         let ticket = Ticket::draw_if_free(&words);
         if ticket.is_some() {
             words.set_held(ticket);
@@ -78,21 +84,25 @@ impl<'a> TicketLock<'a> {
     }
 
     /// Completes this PE's operations, on every context, and passes the lock on.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn release(self) -> Checked<()> {
-        let (words, job) = (self.check()?, self.context.job());
-        let watched = words.watch();
-        let Some(ticket) = words.held_by(self.context.my_pe()) else {
-            return misuse!("{} of a lock that this PE does not hold", self.call);
-        };
-        watched.as_ref().inspect(|call| call.release(self.queue()));
-        words.set_held(None);
-        // Stores to the node's memory need no more than the release below.
-        job.complete_all();
-        ticket.release(&words);
-        job.complete_all();
-        Ok(())
+        match self.direct() {
+            Some(words) => words.release(|| ()),
+            None => self.release_slowly(),
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn release_slowly(self) -> Checked<()> {
+        let (words, watched) = (self.check()?, self.watch());
+        words.release(|| _ = watched.as_ref().inspect(|call| call.release(self.queue())))
+    }
+
+    #[track_caller]
+    fn watch(self) -> Option<WatchedCall<'a>> {
+        self.context.job().watch(self.call)
     }
 
     #[cold]
@@ -100,9 +110,9 @@ impl<'a> TicketLock<'a> {
         self.at.place(self.home, 4).expect(CHECKED)
     }
 
-    /// Checks both words, so that no atomic of the protocol can be refused.
+    /// Both words, if they are on the fast path. In a job that is watched they never are.
     #[inline(always)]
-    fn check(self) -> Checked<LockWords<'a>> {
+    fn direct(self) -> Option<LockWords<'a>> {
         let (held, me) = (self.at.skip(4), self.context.my_pe());
         let find = |at, pe| {
             Direct::for_atomic(
@@ -111,18 +121,16 @@ impl<'a> TicketLock<'a> {
                 self.context.target(at, pe)?,
             )
         };
-        let direct = find(self.at, self.home).zip(find(held, me)).map(Into::into);
-        if direct.is_none() {
-            let on = |pe| OperationCheck {
-                team: self.context.team(),
-                call: self.call,
-                pe,
-                stream: None,
-            };
-            on(self.home).word(self.at, WORD)?;
-            on(me).word(held, WORD)?;
-        }
-        Ok(LockWords { lock: self, direct })
+        Some(LockWords { lock: self, direct: Some([find(self.at, self.home)?, find(held, me)?]) })
+    }
+
+    /// Checks both words, so that no atomic of the protocol can be refused.
+    fn check(self) -> Checked<LockWords<'a>> {
+        let on =
+            |pe| OperationCheck { team: self.context.team(), call: self.call, pe, stream: None };
+        on(self.home).word(self.at, WORD)?;
+        on(self.context.my_pe()).word(self.at.skip(4), WORD)?;
+        Ok(LockWords { lock: self, direct: None })
     }
 }
 
@@ -134,11 +142,33 @@ struct LockWords<'a> {
     direct: Option<[Direct; 2]>,
 }
 
-impl<'a> LockWords<'a> {
+impl LockWords<'_> {
     #[inline(always)]
     #[track_caller]
-    fn watch(&self) -> Option<WatchedCall<'a>> {
-        if self.direct.is_some() { None } else { self.lock.context.job().watch(self.lock.call) }
+    fn acquire(self) {
+        let (ticket, held) = Ticket::draw(&self);
+        if !held {
+            self.queue(ticket, Location::caller());
+        }
+        self.set_held(Some(ticket));
+    }
+
+    /// `record` runs once this PE is known to be the holder.
+    #[inline(always)]
+    fn release(self, record: impl FnOnce()) -> Checked<()> {
+        let context = self.lock.context;
+        let Some(ticket) = self.held_by(context.my_pe()) else {
+            // A copy, since a reference would keep all of `self` in memory.
+            let call = self.lock.call;
+            return misuse!("{call} of a lock that this PE does not hold");
+        };
+        record();
+        self.set_held(None);
+        // Stores to the node's memory need no more than the release below.
+        context.job().complete_all();
+        ticket.release(&self);
+        context.job().complete_all();
+        Ok(())
     }
 
     #[cold]
@@ -241,25 +271,25 @@ impl RemotePolling {
 }
 
 impl Word for LockWords<'_> {
-    #[inline]
+    #[inline(always)]
     fn load(&self) -> u32 {
         self.fetch(Atomic::new(AtomicOp::Fetch, WORD, 0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn fetch_add(&self, value: u32) -> u32 {
         let seen = self.fetch(Atomic::new(AtomicOp::Combine(Operator::Sum), WORD, value.into()));
         // The next ticket to draw would equal the one being served, and the lock would seem free.
         if ((seen >> 16) as u16).wrapping_sub(seen as u16) == u16::MAX {
+            let call = self.lock.call;
             self.lock.context.job().fail(format_args!(
-                "{} on a lock with 65,535 waiters, or one that did not start as 0",
-                self.lock.call
+                "{call} on a lock with 65,535 waiters, or one that did not start as 0"
             ));
         }
         seen
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, value: u32) {
         let add = Atomic::new(AtomicOp::Combine(Operator::Sum), WORD, value.into());
         self.apply(QUEUE, self.lock.home, add, Reply::Discard);

@@ -22,7 +22,7 @@ pub(crate) struct Ticket(pub(crate) u16);
 
 impl Ticket {
     /// Joins the queue. Also says whether the lock was free, and is now held.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn draw(word: &impl Word) -> (Self, bool) {
         let seen = word.fetch_add(DRAW);
         let ticket = Self((seen >> 16) as u16);
@@ -43,7 +43,7 @@ impl Ticket {
     }
 
     /// Passes the lock on.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(self, word: &impl Word) {
         // When the low half wraps, its carry must not draw a ticket.
         word.add(if self.0 == u16::MAX { 1_u32.wrapping_sub(DRAW) } else { 1 });

@@ -165,15 +165,27 @@ impl Job {
     /// [`Self::complete`] for all groups, and for kernels.
     #[inline]
     pub(crate) fn complete_all(&self) {
-        self.complete_kernels();
-        self.complete(None, None);
+        self.complete_with_kernels(None, None);
+    }
+
+    /// A job with neither a network nor a GPU pays only for the test.
+    #[inline(always)]
+    fn complete_with_kernels(&self, group: Option<&CompletionGroup>, pe: Option<usize>) {
+        #[cold]
+        #[inline(never)]
+        fn out_of_line(job: &Job, group: Option<&CompletionGroup>, pe: Option<usize>) {
+            job.complete_kernels();
+            job.complete(group, pe);
+        }
+        if self.network.is_some() || self.has_gpu() {
+            out_of_line(self, group, pe);
+        }
     }
 
     /// [`Self::complete`], also for kernels, after which the operations are visible everywhere.
     #[inline]
     pub(crate) fn quiet(&self, group: Option<&CompletionGroup>, pe: Option<usize>) {
-        self.complete_kernels();
-        self.complete(group, pe);
+        self.complete_with_kernels(group, pe);
         // Pairs with other PEs' quiets: of two that each put, quiet and get, one sees the other's put.
         fence(SeqCst);
     }

@@ -93,6 +93,7 @@ impl Job {
     }
 
     /// Whether this PE has opened its GPU.
+    #[inline]
     pub fn has_gpu(&self) -> bool {
         self.node.gpu.get().is_some()
     }

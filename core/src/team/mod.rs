@@ -170,7 +170,7 @@ impl TeamState {
         let local_member = |(rank, &(pe, offset))| {
             let sync_area = job.scratch.region.at(offset).direct(pe, size_of::<SyncArea>())?;
             let place = Place { pe, segment: SegmentId::Scratch, offset };
-            Some(LocalMember { rank, place, sync_area: sync_area.cast() })
+            Some(LocalMember { rank, place, sync_area: sync_area.as_ptr().cast() })
         };
         let local_members: Box<[_]> = members.iter().enumerate().filter_map(local_member).collect();
         let local_rank =

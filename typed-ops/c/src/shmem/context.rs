@@ -124,12 +124,14 @@ pub(crate) unsafe fn get_team(ctx: ContextHandle, team: *mut TeamHandle, call: &
 
 #[inline]
 pub(crate) fn fence(ctx: ContextHandle, call: &CallInfo) {
-    ctx.unless_invalid(call).inspect(|context| context.fence(call.name));
+    let Some(context) = ctx.unless_invalid(call) else { return };
+    context.fence(call.name);
 }
 
 #[inline]
 pub(crate) fn quiet(ctx: ContextHandle, call: &CallInfo) {
-    ctx.unless_invalid(call).inspect(|context| context.quiet(call.name));
+    let Some(context) = ctx.unless_invalid(call) else { return };
+    context.quiet(call.name);
 }
 
 pub(crate) unsafe fn quiet_pes(
