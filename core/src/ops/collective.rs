@@ -61,10 +61,10 @@ impl Collective {
             _ => {}
         }
         let (signature, [size, counts @ ..]) = self.check(team, call, count)?;
-        let dest = self.fit(dest, call, "`dest`", counts[0], size)?;
-        let source = self.fit(source, call, "`source`", counts[1], size)?;
+        self.fit(dest, call, "`dest`", counts[0], size)?;
+        self.fit(source, call, "`source`", counts[1], size)?;
         let lens = [bytes(call, counts[0], size)?, bytes(call, counts[1], size)?];
-        let operands = Operands { dest, source, count, size };
+        let operands = Operands { dest: dest.local, source: source.local, count, size };
         let checked = CheckedCollective { collective: self, signature, operands, lens };
         // SAFETY: the buffers have been checked, as far as the caller does not vouch for them.
         unsafe {
@@ -78,17 +78,17 @@ impl Collective {
 
     /// Checks that the buffer with this `name` suits `count` elements of `size`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn fit<'a>(
+    fn fit(
         self,
-        buffer: CallerBuffer<'a>,
+        buffer: CallerBuffer,
         call: &str,
         name: &str,
         count: usize,
         size: usize,
-    ) -> Checked<Local<'a>> {
+    ) -> Checked<()> {
         match self {
-            Self::Alltoall(..) => buffer.at_least(call, name, count, size),
-            _ => buffer.exactly(call, name, count, size),
+            Self::Alltoall(..) => buffer.at_least(call, name, count, size).map(drop),
+            _ => buffer.exactly(call, name, count, size).map(drop),
         }
     }
 

@@ -55,7 +55,7 @@ impl<M: NodeMemory> Network<M> {
         locked
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn worker(&self) -> WorkerGuard<'_, M> {
         let late = "an operation on another node after the job, or MPI, has finished";
         self.open_worker().unwrap_or_else(|| self.node.fail(late))
@@ -67,7 +67,7 @@ impl<M: NodeMemory> Network<M> {
         is_free.then(|| self.guard(|| self.worker.try_lock().ok()))?
     }
 
-    #[inline]
+    #[inline(always)]
     fn guard<'a>(
         &'a self,
         lock: impl FnOnce() -> Option<MutexGuard<'a, Worker<M>>>,

@@ -4,9 +4,10 @@
 //! A message that finds its receive posted goes straight into that buffer. One that comes early is kept in
 //! a copy. The target puts off early bulk data for a moment instead (`target.rs`).
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Instant;
+
+use rustc_hash::FxHashMap;
 
 use super::endpoint::BulkBuffer;
 use super::wire::{self, Bulk};
@@ -14,6 +15,9 @@ use super::worker::Worker;
 use super::{Network, NodeMemory};
 
 const POLLS_IN_A_ROUND: usize = 16;
+
+/// Up to so many senders and channels keep their empty queues, which spares the next message an allocation.
+const KEPT_QUEUES: usize = 64;
 
 /// What a message belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,20 +52,19 @@ struct MatchQueues {
 #[derive(Default)]
 pub(super) struct Matcher {
     /// By channel and sender.
-    queues: BTreeMap<(u64, usize), MatchQueues>,
-    /// Empty ones, which spare the next message an allocation.
-    spare: MatchQueues,
+    queues: FxHashMap<(u64, usize), MatchQueues>,
+    /// The early messages in all of them.
+    early: usize,
 }
 
 impl Matcher {
     fn with_queues(&mut self, from: usize, channel: u64, change: impl FnOnce(&mut MatchQueues)) {
-        let mut entry = match self.queues.entry((channel, from)) {
-            Entry::Occupied(entry) => entry,
-            Entry::Vacant(entry) => entry.insert_entry(std::mem::take(&mut self.spare)),
-        };
-        change(entry.get_mut());
-        if entry.get().posted.is_empty() && entry.get().early.is_empty() {
-            self.spare = entry.remove();
+        let queues = self.queues.entry((channel, from)).or_default();
+        self.early -= queues.early.len();
+        change(queues);
+        self.early += queues.early.len();
+        if queues.posted.is_empty() && queues.early.is_empty() && self.queues.len() > KEPT_QUEUES {
+            self.queues.remove(&(channel, from));
         }
     }
 
@@ -114,9 +117,9 @@ impl Matcher {
         });
     }
 
-    /// The first early message of each sender on the `channels`.
-    fn early(&self, channels: std::ops::RangeInclusive<u64>) -> impl Iterator<Item = StrayMessage> {
-        let queues = self.queues.range((*channels.start(), 0)..=(*channels.end(), usize::MAX));
+    /// The first early message of each sender and channel.
+    fn early(&self) -> impl Iterator<Item = StrayMessage> {
+        let queues = (self.early > 0).then_some(&self.queues).into_iter().flatten();
         queues.filter_map(|(&(_, from), it)| {
             Some(StrayMessage { from, envelope: it.early.front()?.0 })
         })
@@ -124,7 +127,7 @@ impl Matcher {
 
     /// What to report if a message is left, once world PE `me` has made its last call.
     pub(super) fn untaken(&self, me: usize) -> Option<String> {
-        let from = self.early(0..=u64::MAX).next()?.from;
+        let from = self.early().next()?.from;
         Some(format!(
             "collectives do not match: PE {from} has sent a broadcast that PE {me} never took"
         ))
@@ -203,8 +206,9 @@ impl<M: NodeMemory> Network<M> {
 
     /// A message from any PE that belongs to neither this call nor a later one.
     pub(crate) fn stray_message(&self, call: Envelope) -> Option<StrayMessage> {
-        let is_stray = |it: &StrayMessage| it.envelope.number <= call.number && it.envelope != call;
-        self.worker().target.messages.early(call.channel..=call.channel).find(is_stray)
+        self.worker().target.messages.early().find(|&StrayMessage { envelope, .. }| {
+            envelope.channel == call.channel && envelope.number <= call.number && envelope != call
+        })
     }
 }
 
@@ -222,7 +226,7 @@ mod tests {
         buffers.iter_mut().for_each(|buffer| unsafe { matcher.post(4, CALL, &raw mut buffer[..]) });
         matcher.deliver(4, CALL, [2, 2]);
         matcher.deliver(4, CALL, [3, 3]);
-        assert!(buffers == [[1; 2], [2; 2], [3; 2]] && matcher.queues.is_empty());
+        assert!(buffers == [[1; 2], [2; 2], [3; 2]] && matcher.early == 0);
     }
 
     #[test]
@@ -235,7 +239,7 @@ mod tests {
             unsafe { matcher.post(4, CALL, &raw mut buffer[..]) };
             matcher.deliver(4, envelope, vec![1; len]);
             matcher.deliver(4, CALL, [2, 2]);
-            assert_eq!(Vec::from_iter(matcher.early(7..=7)), [StrayMessage { from: 4, envelope }]);
+            assert_eq!(Vec::from_iter(matcher.early()), [StrayMessage { from: 4, envelope }]);
             assert_eq!(buffer, [0; 2]);
         }
     }
