@@ -5,10 +5,12 @@ use std::ops::Range;
 
 use super::exchange::{Elements, Parts, copy_parts};
 use super::internode::{HostBuffer, all_members, schedules, span};
+use super::small::join_slots;
 use super::staging::set_apart;
 use super::{Operands, Task, barrier};
 use crate::backend::network::NodeMemory;
 use crate::memory::Local;
+use crate::node::SLOT_BYTES;
 
 /// The elements that this member and another have for each other.
 struct PairParts {
@@ -68,6 +70,13 @@ pub(crate) unsafe fn alltoall(task: &Task, operands: Operands, strides: [isize; 
     if count == 0 || size == 0 {
         return barrier(task);
     }
+    let (len, me) = (count * size, task.team.my_pe());
+    if task.team.flat && strides == [1, 1] && n * len <= SLOT_BYTES {
+        // SAFETY: the caller vouches for the buffers.
+        return unsafe {
+            join_slots(task, Operands::bytes(dest, source, n * len), me * len..(me + 1) * len)
+        };
+    }
     let buffers = [(dest, strides[0]), (source, strides[1])];
     let buffers = buffers.map(|(first, stride)| Elements {
         first,
@@ -76,9 +85,9 @@ pub(crate) unsafe fn alltoall(task: &Task, operands: Operands, strides: [isize; 
     });
     let pair = |member| {
         let part = member * count..(member + 1) * count;
-        PairParts { outgoing: part.clone(), incoming: part, origin: task.team.my_pe() * count }
+        PairParts { outgoing: part.clone(), incoming: part, origin: me * count }
     };
-    let together = n > 3 && count * size <= schedules::SMALL_PART;
+    let together = n > 3 && len <= schedules::SMALL_PART;
     // SAFETY: the caller vouches for the buffers.
     unsafe { send_parts(task, buffers, &pair, [count, n * count], together) };
 }

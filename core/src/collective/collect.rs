@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::broadcast::broadcast_on_node;
 use super::exchange::{Elements, Parts, copy_parts};
 use super::internode::{HostBuffer, leaders, schedules};
-use super::small::merge_bytes;
+use super::small::{join_slots, merge_bytes};
 use super::staging::set_apart;
 use super::task::SlotBuffer;
 use super::{Operands, Task};
@@ -26,6 +26,19 @@ impl AllGather for Task<'_> {
 
 /// Each member's bytes, by its rank.
 type Lengths<'a> = &'a dyn Fn(usize) -> usize;
+
+/// [`collect`] of equal lengths.
+#[inline]
+pub(crate) unsafe fn fcollect(task: &Task, operands: Operands) {
+    let (Operands { dest, source, .. }, len) = (operands, operands.len());
+    // SAFETY: the caller vouches for the buffers.
+    unsafe {
+        match task.team.flat && len <= SLOT_BYTES {
+            true => join_slots(task, Operands::bytes(dest, source, len), 0..len),
+            false => collect(task, dest, source, &|_| len),
+        }
+    }
+}
 
 /// Joins the members' `source` in `dest`. `len` must be alike on all.
 ///

@@ -30,7 +30,7 @@ mod task;
 
 pub(crate) use alltoall::{alltoall, alltoallv};
 pub(crate) use broadcast::broadcast;
-pub(crate) use collect::collect;
+pub(crate) use collect::{collect, fcollect};
 pub(crate) use operands::Operands;
 pub(crate) use reduce::{reduce, reduce_scatter};
 pub use reduction::Reduction;

@@ -1,8 +1,11 @@
-//! The barrier, and reductions of at most one mailbox slot of data, which travels with it.
+//! The barrier, and collectives of at most one mailbox slot of data, which travels with it.
+
+use std::ops::Range;
 
 use super::internode::{leaders, schedules};
 use super::task::SlotBuffer;
 use super::{Operands, Task};
+use crate::backend::network::NodeMemory;
 use crate::base::scalar::{Operator, ReduceFn, Scalar};
 use crate::memory::{Local, copy};
 use crate::node::{BarrierGroup, SLOT_BYTES};
@@ -83,6 +86,25 @@ pub(super) unsafe fn reduce_slots(task: &Task, members: usize, operands: Operand
             op(to, if member == 1 { slot(0) } else { to }, slot(member), count);
         }
         task.node().copy(dest, Local::private(to), len);
+    }
+}
+
+/// On a flat team: shares the source, at most a slot's worth, and joins the same `part` of each member's in `dest`.
+#[inline]
+pub(super) unsafe fn join_slots(task: &Task, bytes: Operands, part: Range<usize>) {
+    let (Operands { dest, source, count: len, .. }, mut own) = (bytes, SlotBuffer::uninit());
+    assert!(len <= SLOT_BYTES && part.end <= len);
+    let own = Local::private(own.as_mut_ptr());
+    task.node().complete_gpu();
+    // SAFETY: the caller vouches for the buffers, and `own` is as large as a slot.
+    unsafe {
+        task.node().copy(own, source, len);
+        let step = task.share(own, len);
+        for member in 0..task.members() {
+            let slot =
+                if member == task.me() { own } else { Local::private(step.data(member).get()) };
+            task.node().copy(dest.skip(member * part.len()), slot.skip(part.start), part.len());
+        }
     }
 }
 

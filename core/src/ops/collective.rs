@@ -176,13 +176,12 @@ impl CheckedCollective<'_> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn run_as(self, task: &Task) {
-        let Self { collective, operands: operands @ Operands { dest, source, .. }, lens, .. } =
-            self;
+        let Self { collective, operands, .. } = self;
         // SAFETY: the caller vouches for the buffers.
         unsafe {
             match collective {
                 Collective::Broadcast(_, root, _) => collective::broadcast(task, operands, root),
-                Collective::Fcollect(_) => collective::collect(task, dest, source, &|_| lens[1]),
+                Collective::Fcollect(_) => collective::fcollect(task, operands),
                 Collective::Alltoall(_, strides) => collective::alltoall(task, operands, strides),
                 Collective::Reduce(how) => collective::reduce(task, operands, how),
                 Collective::ReduceScatter(how) => collective::reduce_scatter(task, operands, how),
