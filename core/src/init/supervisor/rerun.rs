@@ -69,9 +69,6 @@ pub fn rerun_test(name: &str, pes: usize, time_out: Option<Duration>) -> Result<
     if output.contains("running 0 tests") {
         return Err(format!("the PEs found no test named {name}"));
     }
-    let is_libtests = |line: &str| {
-        ["", ".", "running 1 test"].contains(&line) || line.starts_with("test result: ")
-    };
     let output: String =
         output.lines().filter(|line| !is_libtests(line)).flat_map(|line| [line, "\n"]).collect();
     let ended = || format!("the job ended with status {}", outcome.status);
@@ -81,6 +78,26 @@ pub fn rerun_test(name: &str, pes: usize, time_out: Option<Duration>) -> Result<
     }
 }
 
+/// libtest writes its summary in pieces, so another PE's line may end one that begins as a summary.
+fn is_libtests(line: &str) -> bool {
+    let time = line.rsplit_once("; finished in ").and_then(|(_, time)| time.strip_suffix('s'));
+    let is_summary =
+        line.starts_with("test result: ") && time.is_some_and(|time| time.parse::<f64>().is_ok());
+    is_summary || ["", ".", "running 1 test"].contains(&line)
+}
+
 fn this_program() -> Result<std::path::PathBuf> {
     std::env::current_exe().map_err(|cause| Error::system("find this program's file", cause))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_that_interrupts_a_summary_is_kept() {
+        let summary = "test result: ok. 1 passed; 0 failed; finished in 0.01s";
+        assert!(super::is_libtests(summary));
+        for begun in ["test result: ", summary] {
+            assert!(!super::is_libtests(&format!("{begun}symheap: race on 4 bytes")));
+        }
+    }
 }
