@@ -1,6 +1,6 @@
 //! Reads another process's private memory, by the kernel. That takes the right to trace the process.
 
-use std::hash::{BuildHasher, RandomState};
+use crate::base::system;
 
 /// An address in a process, with the means to tell that process from one that has its id in another namespace.
 #[derive(Clone, Copy)]
@@ -14,7 +14,7 @@ pub(crate) struct ProcessAddress {
 impl ProcessAddress {
     pub(crate) fn new(address: *const u8) -> Self {
         static NONCE: std::sync::LazyLock<u64> =
-            std::sync::LazyLock::new(|| RandomState::new().hash_one(0));
+            std::sync::LazyLock::new(|| u64::from_ne_bytes(system::random()));
         let nonce = (*NONCE, (&raw const *NONCE).expose_provenance());
         Self { pid: std::process::id().cast_signed(), address: address.expose_provenance(), nonce }
     }

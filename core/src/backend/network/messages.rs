@@ -227,6 +227,7 @@ mod tests {
         matcher.deliver(4, CALL, [2, 2]);
         matcher.deliver(4, CALL, [3, 3]);
         assert!(buffers == [[1; 2], [2; 2], [3; 2]] && matcher.early == 0);
+        assert!(matcher.queues.values().all(|it| it.posted.is_empty() && it.early.is_empty()));
     }
 
     #[test]
