@@ -82,6 +82,7 @@ UNUSED_ATOMIC(and) UNUSED_ATOMIC(or) UNUSED_ATOMIC(xor) UNUSED_ATOMIC(min) UNUSE
 template <class T> T &on_stack(T &variables) { return variables; }
 
 inline void fence_acq_rel() { __atomic_thread_fence(__ATOMIC_ACQ_REL); }
+inline void fence_within_gpu() { fence_acq_rel(); }
 inline void fence_seq_cst() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 inline void pause() { simulated::yield(true); }
 inline void long_pause() { pause(); }

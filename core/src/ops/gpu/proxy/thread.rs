@@ -24,6 +24,8 @@ use crate::team::{CallOrigin, TeamState};
 const BATCH: u64 = 4096;
 /// How long after its last work the proxy goes on serving other nodes. An answer mostly comes by then.
 const SERVES_FOR: Duration = Duration::from_micros(300);
+/// Looks for work between two polls of the network, while no answer is due. A poll takes about as long.
+const LOOKS_FOR_A_POLL: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 /// Starts a thread whose panic ends the job.
@@ -92,7 +94,8 @@ pub(super) fn run(proxy: &Arc<Proxy>, world: &TeamState) {
     let (mut backoff, mut worked, mut waiter) =
         (Backoff::for_network(job.node.spin), Instant::now(), None);
     while !proxy.is_stopped.load(Relaxed) {
-        if this.step().unwrap_or_else(|mistake| job.fail(mistake)) {
+        let looks = if waiter.is_some() && this.quiets.is_empty() { LOOKS_FOR_A_POLL } else { 1 };
+        if (0..looks).any(|_| this.step().unwrap_or_else(|mistake| job.fail(mistake))) {
             (backoff, worked) = (Backoff::for_network(job.node.spin), Instant::now());
             waiter = waiter.or_else(|| network.begin_wait());
             continue;

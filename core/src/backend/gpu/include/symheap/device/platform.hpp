@@ -1,7 +1,7 @@
 // What differs between NVIDIA's and AMD's GPUs. The rest of the device library is one source.
 //
-// Every access and fence here has system scope, the only one that includes the threads of another
-// GPU and of the host. The PTX is that of NVIDIA's "Atomics Application Binary Interface" for the
+// Every access and fence here but `fence_within_gpu` has system scope, the only one that includes the threads
+// of another GPU and of the host. The PTX is that of NVIDIA's "Atomics Application Binary Interface" for the
 // C++ orderings; on AMD the compiler applies its own mapping.
 #ifndef SYMHEAP_DEVICE_PLATFORM_HPP
 #define SYMHEAP_DEVICE_PLATFORM_HPP
@@ -75,6 +75,7 @@ constexpr bool ALL_NATIVE = false;
 template <class T> SYMHEAP_DEVICE T &on_stack(T &variables) { return variables; }
 
 SYMHEAP_DEVICE void fence_acq_rel() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+SYMHEAP_DEVICE void fence_within_gpu() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent"); }
 SYMHEAP_DEVICE void fence_seq_cst() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 SYMHEAP_DEVICE void pause() { __builtin_amdgcn_s_sleep(1); }
 SYMHEAP_DEVICE void long_pause() { __builtin_amdgcn_s_sleep(32); }
@@ -161,6 +162,7 @@ template <class T> SYMHEAP_DEVICE volatile T &on_stack(T &variables) {
 }
 
 SYMHEAP_DEVICE void fence_acq_rel() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+SYMHEAP_DEVICE void fence_within_gpu() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 SYMHEAP_DEVICE void fence_seq_cst() { asm volatile("fence.sc.sys;" ::: "memory"); }
 SYMHEAP_DEVICE void pause() { __nanosleep(32); }
 SYMHEAP_DEVICE void long_pause() { __nanosleep(1024); }

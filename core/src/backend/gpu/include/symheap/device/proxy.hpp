@@ -74,8 +74,8 @@ template <class R> SYMHEAP_DEVICE void back_off(R &request) {
   delay(share < LONGEST_SLEEP ? share : LONGEST_SLEEP);
 }
 
-// Pairs with the acquiring load of the copy, in other threads.
-SYMHEAP_DEVICE void pass_on(u64 *known, u64 seen) { fence_acq_rel(), store_relaxed(known, seen); }
+// Pairs with the acquiring load of the copy, in other threads of this GPU.
+SYMHEAP_DEVICE void pass_on(u64 *known, u64 seen) { fence_within_gpu(), store_relaxed(known, seen); }
 
 // Thousands of waves that read one word across the bus hold up every other access of the GPU. So only those that are
 // next in line read the counter freely. The others take turns at it, and mostly watch its copy.
