@@ -1,6 +1,8 @@
 //! Collectives against naive loops, on counts of nodes that are no power of two and on teams that
 //! cut across them. The lengths reach each algorithm: in a mailbox, doubling, halving, and in chunks.
 
+use std::time::Duration;
+
 use symheap::{Team, World};
 
 use crate::{Case, CaseResult, case, numbers};
@@ -11,6 +13,7 @@ const LAYOUTS: [&str; 5] =
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(agree_with_naive_loops) on LAYOUTS),
     case!(Pe(a_late_node_keeps_little_of_the_broadcasts_ahead) on ["1+1"]),
+    case!(Pe(long_messages_cross_on_several_threads) on ["1+1+1"]),
     case!(Pe(floating_sums_are_the_same_everywhere) on ["2+1+2", "1+1+1+1+1"]),
     case!(Pe(teams_come_and_go_on_several_threads) on ["--round-robin 2+2"]),
 ];
@@ -85,12 +88,12 @@ fn moves(team: &Team, len: usize) {
     assert!(expected.eq(team.alltoallv_vec(&letters, &counts)), "alltoallv of {part}");
 }
 
-/// The long ones arrive before their receives, and each takes several messages.
+/// The short ones arrive before their receives. The long ones wait for theirs, and each takes several segments.
 fn a_late_node_keeps_little_of_the_broadcasts_ahead(world: &World) -> CaseResult {
     for (len, rounds) in [(1000, 20_000), (1_300_000, 16)] {
         let (mut data, before) = (vec![1_u64; len], symheap_tests::status_bytes("VmRSS"));
         if world.my_pe() == 1 {
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            std::thread::sleep(Duration::from_secs(1));
             assert!(symheap_tests::status_bytes("VmRSS") < before + (64 << 20));
         }
         for round in 0..rounds {
@@ -101,6 +104,30 @@ fn a_late_node_keeps_little_of_the_broadcasts_ahead(world: &World) -> CaseResult
         }
         world.barrier_all();
     }
+    Ok(())
+}
+
+/// Each part has more segments than are under way at once, and each PE is the late one in turn.
+fn long_messages_cross_on_several_threads(world: &World) -> CaseResult {
+    const PART: usize = 9 << 20;
+    let (me, n) = (world.my_pe(), world.n_pes());
+    let teams = [world.split(Some(0), 0)?.unwrap(), world.split(Some(0), 0)?.unwrap()];
+    let exchange = |thread: usize, team: &Team| {
+        let part = |from: usize, to: usize| vec![((thread * n + from) * n + to) as u8; PART];
+        let mine = Vec::from_iter((0..n).map(|to| part(me, to))).concat();
+        for late in 0..n {
+            let mut result = vec![0; n * PART];
+            std::thread::sleep(Duration::from_millis(if me == late { 30 } else { 0 }));
+            team.alltoall(&mut result, &mine);
+            assert!(result.chunks(PART).enumerate().all(|(from, it)| it == part(from, me)));
+            team.fcollect(&mut result, &mine[..PART]);
+            assert!(result.chunks(PART).enumerate().all(|(from, it)| it == part(from, 0)));
+        }
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| exchange(0, &teams[0]));
+        exchange(1, &teams[1]);
+    });
     Ok(())
 }
 

@@ -47,6 +47,21 @@ pub(crate) const CASES: &[Case] = &[
         says: &["collectives do not match", "on 3 of i32", "on 30000 of i32"],
     ),
     case!(
+        Pe(one_message_is_long) on ["1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "on 1000 of u8", "on 900000 of u8"],
+    ),
+    case!(
+        Pe(long_messages_differ) on ["1+1", "1+1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "on 800000 of u8", "on 900000 of u8"],
+    ),
+    case!(
+        Pe(each_is_the_root_of_a_long_broadcast) on ["1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "with root 0 at", "with root 1 at"],
+    ),
+    case!(
         Pe(each_is_the_root) on ["1+1", "2+2"],
         succeeds: false,
         says: &["collectives do not match", "called broadcast_value on 1 of u8 with root"],
@@ -153,6 +168,24 @@ fn a_pe_exits_with_the_lock(world: &World) -> CaseResult {
 fn counts_differ(world: &World) -> CaseResult {
     let len = if world.my_pe() < world.n_pes() / 2 { 3 } else { 30_000 };
     world.sum_reduce_in_place(&mut vec![0_i32; len]);
+    Ok(())
+}
+
+fn sum_of_bytes(world: &World, first: usize, others: usize) -> CaseResult {
+    world.sum_reduce_in_place(&mut vec![0_u8; if world.my_pe() == 0 { first } else { others }]);
+    Ok(())
+}
+
+fn one_message_is_long(world: &World) -> CaseResult {
+    sum_of_bytes(world, 1000, 900_000)
+}
+
+fn long_messages_differ(world: &World) -> CaseResult {
+    sum_of_bytes(world, 800_000, 900_000)
+}
+
+fn each_is_the_root_of_a_long_broadcast(world: &World) -> CaseResult {
+    world.broadcast_in_place(&mut vec![0_u8; 900_000], world.my_pe());
     Ok(())
 }
 

@@ -1,10 +1,10 @@
 //! One member's data to all.
 //!
-//! The root of a small broadcast does not wait for the others, and between nodes no root does.
+//! The root of a small broadcast does not wait for the others.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::internode::{HostBuffer, LONGEST_MESSAGE, leaders_with, schedules, span};
+use super::internode::{HostBuffer, leaders_with, schedules, span};
 use super::operands::CHUNK;
 use super::staging::{expose, in_place, resolve};
 use super::{Operands, Task, barrier};
@@ -14,6 +14,9 @@ use crate::node::{BarrierGroup, SLOT_BYTES};
 
 /// Bytes from which a root with nothing else to do takes on a share of the others' copying.
 const PUSH_FROM: usize = 32 << 10;
+
+/// Bytes that go to the other nodes before the members on each get them.
+const CHUNK_BETWEEN_NODES: usize = 8 << 20;
 
 /// Between nodes, the members wait for each other once broadcasts have cost this much. That bounds what a late
 /// node has to keep. A broadcast costs its bytes, and [`LEAST_COST`] more.
@@ -119,7 +122,7 @@ unsafe fn broadcast_across_nodes(task: &Task, operands: Operands, root: usize) {
     let local_root = team.local_members.iter().position(|member| member.rank == root).unwrap_or(0);
     let (leaders, mut spare) = (leaders_with(task, root), HostBuffer::default());
     task.leave_early();
-    for chunk in bytes.chunks(LONGEST_MESSAGE).chain((bytes.count == 0).then_some(bytes)) {
+    for chunk in bytes.chunks(CHUNK_BETWEEN_NODES).chain((bytes.count == 0).then_some(bytes)) {
         let cost = team.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;
         team.broadcast_cost.store(if cost > MOST_AHEAD { 0 } else { cost }, Relaxed);
         if cost > MOST_AHEAD {

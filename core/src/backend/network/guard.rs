@@ -1,6 +1,7 @@
 //! The lock on the worker, and waiting with it released between polls.
 
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::AsRawFd;
 use std::sync::MutexGuard;
@@ -132,13 +133,9 @@ impl<M: NodeMemory> Drop for Waiter<'_, M> {
 
 impl<M: NodeMemory> WorkerGuard<'_, M> {
     /// Polls until `done`. `pe` is the world PE that a stall report names, if the wait is for one.
-    pub(super) fn wait(
-        mut self,
-        pe: Option<usize>,
-        mut done: impl FnMut(&mut Worker<M>) -> bool,
-    ) -> Self {
-        if done(&mut self) {
-            return self;
+    pub(super) fn wait(&mut self, pe: Option<usize>, mut done: impl FnMut(&mut Worker<M>) -> bool) {
+        if done(self) {
+            return;
         }
         let (network, mut backoff) = (self.network, Backoff::for_network(self.network.node.spin));
         self.begin_wait();
@@ -146,22 +143,37 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
             if self.poll_while_waiting() {
                 backoff.wake();
             }
-            if done(&mut self) {
+            if done(self) {
                 break;
             }
-            drop(self);
-            if let Some(waited) = backoff.pause_with(|time| network.sleep(time)) {
-                network.node.leave_if_ended();
-                pe.inspect(|&pe| network.report_stall(pe, waited));
-            }
-            // The mutex is not fair, and would go back to this thread before a sleeper has woken.
-            if network.is_contended() {
-                std::thread::yield_now();
-            }
-            self = network.worker();
+            self.unlocked(|| {
+                if let Some(waited) = backoff.pause_with(|time| network.sleep(time)) {
+                    network.node.leave_if_ended();
+                    pe.inspect(|&pe| network.report_stall(pe, waited));
+                }
+                // The mutex is not fair, and would go back to this thread before a sleeper has woken.
+                if network.is_contended() {
+                    std::thread::yield_now();
+                }
+            });
         }
         self.end_wait();
-        self
+    }
+
+    /// Lets other threads have the worker `meanwhile`.
+    pub(super) fn unlocked<T>(&mut self, meanwhile: impl FnOnce() -> T) -> T {
+        self.unlock();
+        let result = meanwhile();
+        self.locked = ManuallyDrop::new(self.network.worker()).locked.take();
+        result
+    }
+}
+
+impl<M> WorkerGuard<'_, M> {
+    #[inline]
+    fn unlock(&mut self) {
+        self.locked = None;
+        IS_INSIDE.set(false);
     }
 }
 
@@ -184,7 +196,6 @@ impl<M> DerefMut for WorkerGuard<'_, M> {
 impl<M> Drop for WorkerGuard<'_, M> {
     #[inline]
     fn drop(&mut self) {
-        self.locked = None;
-        IS_INSIDE.set(false);
+        self.unlock();
     }
 }

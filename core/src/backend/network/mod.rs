@@ -7,7 +7,7 @@
 //! to those that read, and acknowledges all ([`outbox`]). A quiet waits for those acknowledgements, and
 //! so does an origin that has a full window of packets in flight. Without RDMA, large contiguous data
 //! is not packed either: the link sends it from buffer to buffer, as bulk data. Collectives send
-//! [`messages`] the same way.
+//! [`messages`].
 //!
 //! Any thread that waits in the library serves requests. Otherwise the [`progress`] thread does, which
 //! an arrival wakes ([`alarm`], [`doorbell`]), or a put that has learnt to wait for its [`reply`]. No acknowledgement depends on the target's program, so no
@@ -21,6 +21,7 @@ mod endpoint;
 mod fragments;
 mod guard;
 mod link;
+mod matcher;
 mod messages;
 mod operations;
 mod origin;
@@ -30,6 +31,7 @@ mod progress;
 mod rdma_queue;
 mod rdma_transfer;
 mod registration;
+mod rendezvous;
 mod reply;
 mod target;
 #[cfg(test)]
@@ -196,7 +198,7 @@ impl<M: NodeMemory> Network<M> {
     fn complete(&self, groups: Option<u64>, only: Option<usize>) {
         let Some(mut worker) = self.open_worker() else { return };
         for (pe, end) in worker.request_ack(groups, only) {
-            worker = worker.wait(Some(pe), |e| e.origin.endpoint(pe).has_completed(end));
+            worker.wait(Some(pe), |e| e.origin.endpoint(pe).has_completed(end));
         }
         // Another PE's quiet must not wait for this one to come back to the library.
         worker.outbox.send_urgent_acks();
@@ -219,10 +221,10 @@ impl<M: NodeMemory> Network<M> {
                 worker.outbox.link.begin(to, Direction::Send(Tag::Close), link::bytes(&(), 0))
             });
             worker.outbox.with_doorbell(|doorbell| doorbell.ring(to, true));
-            worker = worker.wait(None, |worker| worker.outbox.link.is_done(&mut received));
+            worker.wait(None, |worker| worker.outbox.link.is_done(&mut received));
         }
         worker.poll();
-        if let Some(mismatch) = worker.target.messages.untaken(self.node.placement.my_pe()) {
+        if let Some(mismatch) = worker.target.matcher.untaken(self.node.placement.my_pe()) {
             self.node.end(1, Some(&mismatch));
         }
         // The link would go on using a bulk transfer's buffer, and no quiet would wait for that any

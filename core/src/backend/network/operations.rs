@@ -20,25 +20,24 @@ const POLLS_IN_A_BURST: usize = 4;
 impl<M: NodeMemory> WorkerGuard<'_, M> {
     /// Makes room to `pe` for a record with `packed_len` bytes of data.
     #[inline(always)]
-    pub(super) fn reserve(mut self, pe: usize, packed_len: usize) -> Self {
+    pub(super) fn reserve(&mut self, pe: usize, packed_len: usize) {
         // Another thread may fill the next packet while this one waits.
         while !self.origin.has_room(pe, packed_len) {
             self.seal(pe);
-            self = self.throttle(pe);
+            self.throttle(pe);
         }
-        self
     }
 
     /// Holds an issuer back while too much waits to be sent.
     #[cold]
-    fn throttle(mut self, pe: usize) -> Self {
+    fn throttle(&mut self, pe: usize) {
         _ = (0..POLLS_IN_A_BURST).all(|_| self.poll());
-        self.wait(Some(pe), |worker| !worker.origin.is_congested(pe))
+        self.wait(Some(pe), |worker| !worker.origin.is_congested(pe));
     }
 
     /// Ends the issue of an operation to `pe` that nobody waits for. Its packet may stay open.
     #[inline(always)]
-    fn post(mut self, pe: usize) {
+    fn post(&mut self, pe: usize) {
         self.send_or_hold(pe);
         if self.origin.is_congested(pe) {
             self.throttle(pe);
@@ -48,24 +47,25 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
     }
 
     /// Polls for the flag that the program would poll for next: see [`reply`].
-    fn await_flag(mut self) {
+    fn await_flag(&mut self) {
         let deadline = Instant::now() + reply::PATIENCE;
         self.progress.expect_to_be_needed();
-        self = self.wait(None, |worker| !worker.reply.expects_flag() || Instant::now() > deadline);
+        self.wait(None, |worker| !worker.reply.expects_flag() || Instant::now() > deadline);
         if self.reply.expects_flag() {
             self.reply.note_miss();
         }
     }
 
     /// Sends what has been issued to `pe`, and waits for its responses.
-    fn await_responses(mut self, pe: usize) {
+    fn await_responses(&mut self, pe: usize) {
         self.begin_wait();
         let end = self.flush(pe);
-        self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_completed(end)).end_wait();
+        self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_completed(end));
+        self.end_wait();
     }
 
     /// Sends what has been issued to `pe`, and waits until the link is done with its buffers.
-    pub(super) fn await_release(mut self, pe: usize) {
+    fn await_release(&mut self, pe: usize) {
         let end = self.flush(pe);
         self.wait(Some(pe), |Worker { origin, outbox, .. }| {
             origin.with_endpoint(pe, |endpoint| endpoint.has_released(&mut *outbox.link, end))
@@ -77,9 +77,9 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
     /// # Safety
     /// As for [`Network::transfer`].
     #[inline(always)]
-    unsafe fn pack(mut self, groups: u64, place: Place, transfer: Transfer) -> Self {
+    unsafe fn pack(&mut self, groups: u64, place: Place, transfer: Transfer) {
         let (Transfer { action, pattern, local, .. }, node) = (transfer, &*self.network.node);
-        self = self.reserve(place.pe, fragments::packed_len(pattern));
+        self.reserve(place.pe, fragments::packed_len(pattern));
         let (packet, side) = (self.packet(place.pe, groups), LocalSide::of(local, pattern));
         let before = packet.words.len();
         wire::write_transfer(&mut packet.words, place, action, pattern);
@@ -95,25 +95,23 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         if action != Action::Get && pattern.bytes() > LONGEST_FLAG {
             packet.data_words += packet.words.len() - before;
         }
-        self
     }
 
     /// Writes an atomic's record. Its old bits go to `old`, if anywhere.
     #[inline(always)]
     pub(super) fn pack_atomic(
-        mut self,
+        &mut self,
         groups: u64,
         at: Place,
         atomic: Atomic,
         old: Option<Local>,
-    ) -> Self {
-        self = self.reserve(at.pe, atomic.scalar.size());
+    ) {
+        self.reserve(at.pe, atomic.scalar.size());
         let packet = self.packet(at.pe, groups);
         wire::write_atomic(&mut packet.words, at, atomic, old.is_some());
         if let Some(old) = old {
             packet.expect(LocalSide::of(old, Pattern::Run(atomic.scalar.size())));
         }
-        self
     }
 }
 
@@ -138,24 +136,20 @@ impl<M: NodeMemory> Network<M> {
         let fits = fragments::packed_len(transfer.pattern) <= self.limits.fragment();
         let mut worker = self.issuer();
         // A signal is a record anyway, and its data may as well share that packet.
-        if self.suits_rdma(place, transfer) && !(fits && signal.is_some()) {
-            // SAFETY: the caller vouches for the local side.
-            let Some(back) = (unsafe { worker.try_rdma(groups, place, transfer, signal) }) else {
+        let suits_rdma = self.suits_rdma(place, transfer) && !(fits && signal.is_some());
+        // SAFETY: the caller vouches for the local side.
+        let is_lent = unsafe {
+            if suits_rdma && worker.try_rdma(groups, place, transfer, signal) {
                 return;
-            };
-            worker = back;
-        }
-        // SAFETY: as above.
-        let (is_lent, mut worker) = unsafe {
-            if fits {
-                (false, worker.pack(groups, place, transfer))
+            } else if fits {
+                worker.pack(groups, place, transfer);
+                false
             } else {
-                drop(worker);
-                (self.send_fragments(groups, place, transfer), self.worker())
+                worker.unlocked(|| self.send_fragments(groups, place, transfer))
             }
         };
         if let Some((flag, signal)) = signal {
-            worker = worker.pack_atomic(groups, flag, signal, None);
+            worker.pack_atomic(groups, flag, signal, None);
         }
         match (transfer.completion, transfer.action) {
             (Completion::Blocking, Action::Get) => worker.await_responses(pe),
@@ -187,7 +181,7 @@ impl<M: NodeMemory> Network<M> {
             let data = bytes(fragment.local.ptr, len);
             let (bulk, buffer) = match fragment.action {
                 // SAFETY: the caller vouches for the local side.
-                _ if len <= most => return drop(unsafe { worker.pack(groups, place, fragment) }),
+                _ if len <= most => return unsafe { worker.pack(groups, place, fragment) },
                 Action::Get => (Bulk::Get(place), BulkBuffer::Get(data)),
                 _ => (Bulk::Put(place), BulkBuffer::Put(data)),
             };
@@ -214,7 +208,8 @@ impl<M: NodeMemory> Network<M> {
             Reply::Store(to) => Some(to),
             Reply::Return => Some(Local::private(&raw mut old)),
         };
-        let worker = self.issuer().pack_atomic(group.bit(), place, atomic, destination);
+        let mut worker = self.issuer();
+        worker.pack_atomic(group.bit(), place, atomic, destination);
         match reply {
             Reply::Return => worker.await_responses(place.pe),
             _ => worker.post(place.pe),

@@ -17,33 +17,33 @@ use crate::memory::{self, Action, Atomic, Completion, Pattern, Place, SegmentId,
 const SHARES_PACKETS: usize = 2 << 10;
 
 impl<M: NodeMemory> WorkerGuard<'_, M> {
-    /// Carries out a contiguous transfer by RDMA. Gives the worker back if records must serve.
+    /// Carries out a contiguous transfer by RDMA. Says whether it has, or records must serve.
     ///
     /// # Safety
     /// As for [`Network::transfer`].
     pub(super) unsafe fn try_rdma(
-        mut self,
+        &mut self,
         groups: u64,
         place: Place,
         transfer: Transfer,
         signal: Option<(Place, Atomic)>,
-    ) -> Option<Self> {
+    ) -> bool {
         let (Transfer { action, local, completion, .. }, pe) = (transfer, place.pe);
         let (len, is_blocking) = (transfer.pattern.bytes(), completion == Completion::Blocking);
         let is_short = len <= self.network.limits.fragment();
         let may_share = len < SHARES_PACKETS && !(is_blocking && action == Action::Get);
         let began = if may_share { self.origin.burst.admits(pe) } else { Some(Instant::now()) };
-        let Some(began) = began else { return Some(self) };
+        let Some(began) = began else { return false };
         let pins_pages = self.network.pins_pages;
         if !self.has_keys(place, len) {
-            self = self.ask_for_keys(groups, place, len);
+            self.ask_for_keys(groups, place, len);
             // As records, so long a transfer would make its issuer wait too.
             if pins_pages && len > BACKLOG {
                 let end = self.flush(pe);
-                self = self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_completed(end));
+                self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_completed(end));
             }
             if !self.has_keys(place, len) {
-                return Some(self);
+                return false;
             }
         }
         // An adapter's cache of registrations asks for write access, which a constant does not give.
@@ -56,11 +56,11 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
             false => pins_pages && !self.outbox.link.rdma().is_some_and(can_pin),
         };
         if needs_records {
-            return Some(self);
+            return false;
         }
 
         let is_copied = is_short && action == Action::Put && (is_blocking || pins_pages);
-        let Worker { origin, outbox, .. } = &mut *self;
+        let Worker { origin, outbox, .. } = &mut **self;
         let fences = origin.fences;
         for (part, len) in by_chunk(place, len) {
             let data = bytes(local.ptr.wrapping_add(part.offset - place.offset), len);
@@ -89,7 +89,7 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         }
         let end = Milestone { packet: 0, ..origin.endpoint(pe).end() };
         if let Some((flag, signal)) = signal {
-            self = self.pack_atomic(groups, flag, signal, None);
+            self.pack_atomic(groups, flag, signal, None);
             self.flush(pe);
         }
         match may_share {
@@ -100,7 +100,7 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
             true => worker.origin.endpoint(pe).has_completed(end),
             false => !worker.origin.is_congested(pe),
         });
-        None
+        true
     }
 
     fn has_keys(&mut self, place: Place, len: usize) -> bool {
@@ -110,16 +110,15 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
 
     /// Writes a request for each key that the `len` bytes at `place` need, unless it has been made.
     #[cold]
-    fn ask_for_keys(mut self, groups: u64, place: Place, len: usize) -> Self {
+    fn ask_for_keys(&mut self, groups: u64, place: Place, len: usize) {
         for (part, _) in by_chunk(place, len) {
-            self = self.reserve(place.pe, size_of::<KeyResponse>());
+            self.reserve(place.pe, size_of::<KeyResponse>());
             if let Some(key) = self.origin.endpoint(place.pe).keys.ask(part) {
                 let packet = self.packet(place.pe, groups);
                 wire::write_register(&mut packet.words, part);
                 packet.expect(key);
             }
         }
-        self
     }
 }
 

@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::fence;
-use std::time::{Duration, Instant};
 
 use super::link::{BulkTransfer, Direction, Link, Rdma, Tag, bytes};
-use super::messages::Matcher;
+use super::matcher::Matcher;
 use super::outbox::Outbox;
 use super::registration::Registrations;
+use super::rendezvous::{Rendezvous, begin_receives};
 use super::wire::{self, Bulk, PacketHeader, PacketKind, Record, RecordReader, Words};
-use super::{Envelope, LONGEST_FLAG, NodeMemory};
+use super::{LONGEST_FLAG, NodeMemory};
 use crate::base::{Result, error};
 use crate::memory::{Action, Local, Place, SegmentId, Transfer, processor};
 use crate::node::Node;
@@ -21,30 +21,14 @@ use crate::node::Node;
 /// How many records ahead to prefetch. The processor does not overlap the cache misses of atomics.
 const LOOKAHEAD: usize = 8;
 
-/// How long a message's bulk data is put off for want of a receive, before it goes into a copy.
-const AWAITS_RECEIVE: Duration = Duration::from_millis(2);
-
-/// Bulk data that has been announced.
-enum Incoming {
-    /// A message of this length, which begins at that time at the latest.
-    PutOff(Envelope, usize, Instant),
-    Moving(BulkTransfer, Landing),
-}
-
-/// Where bulk data goes, or comes from.
-enum Landing {
-    Segment,
-    /// The buffer of the first receive on this channel.
-    Posted(u64),
-    /// The capacity of a vector, for so many bytes.
-    Copy(Envelope, Vec<u8>, usize),
-}
-
 #[derive(Default)]
 pub(super) struct Target {
-    /// By origin, with its packet's kind and the packets that have come from there since.
-    incoming_bulk: BTreeMap<usize, (Incoming, PacketKind, VecDeque<Words>)>,
-    pub(super) messages: Matcher,
+    /// By origin, with the packets that have come from there since.
+    incoming_bulk: BTreeMap<usize, (BulkTransfer, VecDeque<Words>)>,
+    pub(super) matcher: Matcher,
+    pub(super) rendezvous: Rendezvous,
+    /// The receivers and channels whose long messages may be able to begin.
+    pub(super) sends_to_try: Vec<(usize, u64)>,
     pub(super) registrations: Registrations,
     /// Whether a record may have changed a flag, since this was last cleared.
     pub(super) has_set_flag: bool,
@@ -59,112 +43,52 @@ impl Target {
         from: usize,
         packet: &[usize],
     ) {
-        if let Some((.., held)) = self.incoming_bulk.get_mut(&from) {
+        if let Some((_, held)) = self.incoming_bulk.get_mut(&from) {
             return held.push_back(packet.to_vec());
         }
         let (mut response, kind) = (outbox.blank(), PacketHeader::decode(packet[0]).kind);
         let bulk = self.apply(node, outbox.link.rdma(), from, &packet[1..], &mut response);
-        let begin = |bulk| self.begin(node, &mut *outbox.link, from, bulk, false);
+        let begin = |bulk| begin_bulk(node, &mut *outbox.link, from, bulk);
         match bulk.and_then(|bulk| bulk.map(begin).transpose()) {
             Ok(None) => outbox.applied(from, kind, response),
-            Ok(Some(incoming)) => {
+            Ok(Some(transfer)) => {
                 outbox.recycle(response);
-                // A quiet will probably wait for a transfer, but nobody does for a message.
-                let is_transfer = matches!(incoming, Incoming::Moving(_, Landing::Segment));
-                let kind = if is_transfer { PacketKind::Urgent } else { kind };
-                self.incoming_bulk.insert(from, (incoming, kind, VecDeque::new()));
+                self.incoming_bulk.insert(from, (transfer, VecDeque::new()));
             }
             Err(error) => node.fail(format_args!("refused what PE {from} sent: {error}")),
         }
+        self.begin_sends(outbox);
     }
 
-    pub(super) fn has_bulk(&self) -> bool {
-        !self.incoming_bulk.is_empty()
+    /// Sends the segments of long messages that their receivers are ready for.
+    #[inline]
+    pub(super) fn begin_sends(&mut self, outbox: &mut Outbox) {
+        while let Some((pe, channel)) = self.sends_to_try.pop() {
+            if self.rendezvous.begin_sends(&mut *outbox.link, pe, channel) {
+                self.matcher
+                    .with_queues(pe, channel, |it| begin_receives(&mut *outbox.link, pe, it));
+                outbox.with_doorbell(|doorbell| doorbell.ring(pe, false));
+            }
+        }
     }
 
     pub(super) fn has_bulk_in_flight(&self) -> bool {
-        self.incoming_bulk.values().any(|(incoming, ..)| matches!(incoming, Incoming::Moving(..)))
-    }
-
-    /// Begins the message of `from` that has been put off, if there is one and it need wait no longer.
-    pub(super) fn resume(&mut self, node: &Node, outbox: &mut Outbox, from: usize) {
-        let Some(&(Incoming::PutOff(envelope, len, due), ..)) = self.incoming_bulk.get(&from)
-        else {
-            return;
-        };
-        let (bulk, is_due) = ((Bulk::Message(envelope), len), Instant::now() >= due);
-        let begun = node.expect(self.begin(node, &mut *outbox.link, from, bulk, is_due));
-        if matches!(begun, Incoming::Moving(..)) {
-            self.incoming_bulk.entry(from).and_modify(|(incoming, ..)| *incoming = begun);
-        }
+        !self.incoming_bulk.is_empty()
     }
 
     /// Finds an origin whose bulk data is complete, and applies its held packets. Says whether
     /// there was one.
     pub(super) fn advance(&mut self, node: &impl NodeMemory, outbox: &mut Outbox) -> bool {
-        let mut overdue = None;
-        let mut through =
-            self.incoming_bulk.extract_if(.., |&from, (incoming, ..)| match incoming {
-                Incoming::Moving(transfer, _) => transfer.is_done(&mut *outbox.link),
-                Incoming::PutOff(.., due) => {
-                    overdue = overdue.or((Instant::now() >= *due).then_some(from));
-                    false
-                }
-            });
-        let next = through.next();
-        drop(through);
-        overdue.inspect(|&from| self.resume(node, outbox, from));
-        let Some((from, (Incoming::Moving(_, landing), kind, held))) = next else { return false };
-        match landing {
-            Landing::Segment => {}
-            Landing::Posted(channel) => self.messages.complete(from, channel),
-            Landing::Copy(envelope, mut data, len) => {
-                // SAFETY: the transfer has filled that much of the capacity.
-                unsafe { data.set_len(len) };
-                self.messages.deliver(from, envelope, data);
-            }
-        }
+        let is_done = |_: &_, (it, _): &mut (BulkTransfer, _)| it.is_done(&mut *outbox.link);
+        let Some((from, (_, held))) = self.incoming_bulk.extract_if(.., is_done).next() else {
+            return false;
+        };
+        // A quiet will probably wait for it.
         let response = outbox.blank();
-        outbox.applied(from, kind, response);
+        outbox.applied(from, PacketKind::Urgent, response);
         held.iter().for_each(|packet| self.serve(node, outbox, from, packet));
         outbox.send_urgent_acks();
         true
-    }
-
-    /// Begins the target's end of bulk data. It puts off a message that has no receive, unless that `is_due`.
-    fn begin(
-        &self,
-        node: &Node,
-        link: &mut dyn Link,
-        from: usize,
-        (bulk, len): (Bulk, usize),
-        is_due: bool,
-    ) -> Result<Incoming> {
-        let on_host = |place| match node.resolve(place, len)? {
-            Local { ptr, on_device: false, .. } => Ok((ptr, Landing::Segment)),
-            _ => Err(error!(Invalid, "a request for device memory is not staged")),
-        };
-        let (data, landing) = match bulk {
-            Bulk::Put(place) | Bulk::Get(place) => on_host(place)?,
-            Bulk::Message(envelope) => match self.messages.buffer_for(from, envelope, len) {
-                Some(buffer) => (buffer, Landing::Posted(envelope.channel)),
-                None if is_due => {
-                    let mut copy = Vec::with_capacity(len);
-                    (copy.as_mut_ptr(), Landing::Copy(envelope, copy, len))
-                }
-                None => {
-                    return Ok(Incoming::PutOff(envelope, len, Instant::now() + AWAITS_RECEIVE));
-                }
-            },
-        };
-        let way = match bulk {
-            Bulk::Get(_) => Direction::Send(Tag::ToOrigin),
-            _ => Direction::Receive(Tag::ToTarget),
-        };
-        // SAFETY: `resolve` has checked each range, which the node keeps mapped. A receive's buffer is
-        // lent until it is complete, and the landing keeps a copy.
-        let transfer = unsafe { BulkTransfer::begin(link, from, way, bytes(data, len)) };
-        Ok(Incoming::Moving(transfer, landing))
     }
 
     /// Appends what the records read to `response`. Gives the bulk data that they announce, if any.
@@ -219,7 +143,12 @@ impl Target {
                     place.segment
                 }
                 Record::Message { envelope, data } => {
-                    self.messages.deliver(from, envelope, data);
+                    self.matcher.deliver(from, envelope, data);
+                    continue;
+                }
+                Record::Ready(ready) => {
+                    self.rendezvous.note_ready(from, ready);
+                    self.sends_to_try.push((from, ready.envelope.channel));
                     continue;
                 }
                 Record::Register { chunk } => {
@@ -239,6 +168,24 @@ impl Target {
         order.before(None);
         Ok(None)
     }
+}
+
+/// Begins the target's end of bulk data.
+fn begin_bulk(
+    node: &Node,
+    link: &mut dyn Link,
+    from: usize,
+    (bulk, len): (Bulk, usize),
+) -> Result<BulkTransfer> {
+    let (place, way) = match bulk {
+        Bulk::Put(place) => (place, Direction::Receive(Tag::ToTarget)),
+        Bulk::Get(place) => (place, Direction::Send(Tag::ToOrigin)),
+    };
+    let Local { ptr, on_device: false, .. } = node.resolve(place, len)? else {
+        return Err(error!(Invalid, "a request for device memory is not staged"));
+    };
+    // SAFETY: `resolve` has checked the range, which the node keeps mapped.
+    Ok(unsafe { BulkTransfer::begin(link, from, way, bytes(ptr, len)) })
 }
 
 /// Keeps records in order as they pass between the GPU's queue and the host.

@@ -9,12 +9,14 @@
 //! | Transfer | offset, scale of an accumulate, dimensions or indices, packed data unless it is a get |
 //! | Atomic | offset, operand, expected bits of a compare-swap |
 //! | Message | envelope, data |
-//! | Bulk | offset or envelope, length; the data is a message of its own |
+//! | Ready | envelope, length |
+//! | Bulk | offset, length; the data is a message of its own |
 //! | Register | offset of a chunk |
 
 use bytemuck::{Pod, Zeroable};
 
 use super::Envelope;
+use super::rendezvous::Ready;
 use crate::base::scalar::{Kind, Operator, Scalar};
 use crate::memory::{Action, Atomic, AtomicOp, Dim, Grid, Pattern, Place, SegmentId};
 
@@ -84,7 +86,7 @@ const ATOMIC: u8 = 1;
 const MESSAGE: u8 = 2;
 const BULK_PUT: u8 = 3;
 const BULK_GET: u8 = 4;
-const BULK_MESSAGE: u8 = 5;
+const READY: u8 = 5;
 const REGISTER: u8 = 6;
 
 const PUT: u8 = 0;
@@ -112,7 +114,7 @@ struct RecordHeader {
     detail: u8,
     kind: u8,
     width: u8,
-    /// Bytes in a transfer's block, or in a message.
+    /// Bytes in a transfer's block or in a message, or the number of a ready receiver's tag.
     len: u16,
 }
 
@@ -152,7 +154,6 @@ pub(super) const LONGEST_HEADER: usize = 4 + 2 * crate::memory::MAX_DIMS;
 pub(super) enum Bulk {
     Put(Place),
     Get(Place),
-    Message(Envelope),
 }
 
 /// Appends a transfer, which its packed data must follow unless it is a get.
@@ -213,6 +214,14 @@ pub(super) unsafe fn write_message(words: &mut Words, envelope: Envelope, data: 
     unsafe { grow(words, data.len(), |room| room.copy_from(data.cast(), data.len())) };
 }
 
+/// The bytes that [`write_ready`] appends.
+pub(super) const READY_LEN: usize = 5 * WORD;
+
+pub(super) fn write_ready(words: &mut Words, ready: Ready) {
+    write_envelope(words, RecordHeader::of(READY).with_len(ready.number.into()), ready.envelope);
+    words.push(ready.len);
+}
+
 fn write_envelope(words: &mut Words, header: RecordHeader, envelope: Envelope) {
     header.write(words, envelope.channel as usize);
     words.extend([envelope.number as usize, envelope.tag as usize]);
@@ -222,7 +231,6 @@ pub(super) fn write_bulk(words: &mut Words, bulk: Bulk, len: usize) {
     match bulk {
         Bulk::Put(place) => RecordHeader::at(BULK_PUT, place).write(words, place.offset),
         Bulk::Get(place) => RecordHeader::at(BULK_GET, place).write(words, place.offset),
-        Bulk::Message(envelope) => write_envelope(words, RecordHeader::of(BULK_MESSAGE), envelope),
     }
     words.push(len);
 }
@@ -245,6 +253,7 @@ pub(super) enum Record<'a> {
     Transfer { place: Place, action: Action, pattern: Pattern<'a>, data: &'a [usize] },
     Atomic { place: Place, atomic: Atomic, fetch: bool },
     Message { envelope: Envelope, data: &'a [u8] },
+    Ready(Ready),
     Bulk { bulk: Bulk, len: usize },
     Register { chunk: Place },
 }
@@ -287,10 +296,13 @@ impl<'a> RecordReader<'a> {
                 let data = &bytemuck::cast_slice(self.take(words_for(len))?)[..len];
                 return Some(Record::Message { envelope, data });
             }
+            READY => {
+                let (envelope, len) = (self.envelope(second)?, self.word()?);
+                return Some(Record::Ready(Ready { envelope, len, number: header.len }));
+            }
             REGISTER => return Some(Record::Register { chunk: place }),
             BULK_PUT => Bulk::Put(place),
             BULK_GET => Bulk::Get(place),
-            BULK_MESSAGE => Bulk::Message(self.envelope(second)?),
             _ => return None,
         };
         Some(Record::Bulk { bulk, len: self.word()? })

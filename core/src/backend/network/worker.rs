@@ -68,7 +68,7 @@ impl<M: NodeMemory> Worker<M> {
         outbox.with_doorbell(Doorbell::ring_postponed);
         let has_completed = outbox.link.progress().unwrap_or_else(|cause| lose_link(node, cause));
         origin.advance(outbox);
-        if target.has_bulk() && target.advance(node, outbox) {
+        if target.has_bulk_in_flight() && target.advance(node, outbox) {
             return true;
         }
         let Some((from, packet)) = outbox.link.next_packet() else {

@@ -13,12 +13,8 @@ use std::ptr::slice_from_raw_parts_mut;
 pub(super) use schedules::Messenger;
 
 use super::Task;
-use crate::backend::network::{Network, Waiter};
+use crate::backend::network::{Network, StrayMessage, Waiter};
 use crate::runtime::LocalNode;
-
-/// The most bytes in one message, which bounds what a link pins and what a late receiver has to copy. Over TCP,
-/// longer ones are slower.
-pub(super) const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// The `len` bytes that lie `offset` after `start`.
 pub(super) fn span(start: *mut u8, offset: usize, len: usize) -> *mut [u8] {
@@ -81,10 +77,13 @@ impl<'a> NetworkMessenger<'a> {
         self
     }
 
-    fn stay_for(&self, data: *mut [u8]) {
-        if self.network.is_bulk(data.len()) {
+    /// Says whether `data` is long, and then becomes a waiter.
+    fn stays_for(&self, data: *mut [u8]) -> bool {
+        let is_long = self.network.is_long(data.len());
+        if is_long {
             self.waiter.get_or_init(|| self.network.begin_wait());
         }
+        is_long
     }
 
     fn world_pe(&self, peer: usize) -> usize {
@@ -95,12 +94,22 @@ impl<'a> NetworkMessenger<'a> {
         }
     }
 
-    /// The messages that carry `data`: one at least.
-    fn messages(&self, data: *mut [u8]) -> impl Iterator<Item = *mut [u8]> {
-        let most = self.network.message_len(data.len()).min(LONGEST_MESSAGE);
-        (0..data.len().max(1))
-            .step_by(most)
-            .map(move |at| span(data.cast(), at, most.min(data.len() - at)))
+    /// Waits until the work that is `pending` with world PE `pe` has come down to `left`.
+    fn await_pending(
+        &self,
+        pe: usize,
+        left: usize,
+        pending: impl Fn(&Network<LocalNode>, usize, u64) -> Result<usize, StrayMessage>,
+    ) {
+        let (channel, mut seen) = (self.task.team.channel(), Ok(0));
+        let is_over = || {
+            seen = pending(self.network, pe, channel);
+            !seen.is_ok_and(|count| count > left)
+        };
+        self.task.wait_for_pe(pe, || false, is_over);
+        if let Err(stray) = seen {
+            self.task.mismatch_over(stray);
+        }
     }
 }
 
@@ -115,40 +124,27 @@ impl Messenger for NetworkMessenger<'_> {
 
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
         let pe = self.world_pe(to);
-        self.stay_for(data);
-        for message in self.messages(data) {
-            // SAFETY: the caller vouches for the data.
-            if unsafe { self.network.send(pe, self.task.envelope(), message) } {
-                self.borrowers.borrow_mut().push(pe);
-            }
+        if self.stays_for(data) {
+            self.borrowers.borrow_mut().push(pe);
         }
+        // SAFETY: the caller vouches for the data.
+        unsafe { self.network.send(pe, self.task.envelope(), data) };
     }
 
     unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
-        let (pe, envelope) = (self.world_pe(from), self.task.envelope());
-        self.stay_for(buffer);
+        self.stays_for(buffer);
         // SAFETY: the caller vouches for the buffer.
-        self.messages(buffer)
-            .for_each(|part| unsafe { self.network.post_receive(pe, envelope, part) });
+        unsafe { self.network.post_receive(self.world_pe(from), self.task.envelope(), buffer) };
     }
 
     fn await_receives(&self, from: usize, left: usize) {
-        let (pe, mut pending) = (self.world_pe(from), Ok(0));
-        self.task.wait_for_pe(
-            pe,
-            || false,
-            || {
-                pending = self.network.pending_receives(pe, self.task.team.channel());
-                !pending.is_ok_and(|pending| pending > left)
-            },
-        );
-        if let Err(stray) = pending {
-            self.task.mismatch_over(stray);
-        }
+        self.await_pending(self.world_pe(from), left, Network::pending_receives);
     }
 
     fn await_sends(&self) {
-        self.borrowers.take().into_iter().for_each(|pe| self.network.await_sends(pe));
+        for pe in self.borrowers.take() {
+            self.await_pending(pe, 0, Network::pending_sends);
+        }
     }
 }
 

@@ -24,11 +24,13 @@ pub(in crate::collective) trait Messenger {
     fn size(&self) -> usize;
     fn me(&self) -> usize;
 
+    /// Begins a send, which may be complete only once its receive has been posted.
+    ///
     /// # Safety
     /// `data` must stay as it is until [`Self::await_sends`].
     unsafe fn send(&self, to: usize, data: *mut [u8]);
 
-    /// Posts a receive.
+    /// Posts a receive, which may be filled only once that peer has posted those for the sends so far.
     ///
     /// # Safety
     /// `buffer` must be valid until [`Self::await_receives`] has seen it filled.
@@ -154,8 +156,8 @@ pub(in crate::collective) unsafe fn all_gather(
         let (to, from) = ((me + size - distance) % size, (me + distance) % size);
         // SAFETY: the caller vouches for the data, and no part is written once it has been sent.
         unsafe {
-            runs(from).for_each(|run| peers.post(from, run));
             runs(me).for_each(|run| peers.send(to, run));
+            runs(from).for_each(|run| peers.post(from, run));
         }
         peers.await_receives(from, 0);
     }
@@ -177,8 +179,8 @@ pub(in crate::collective) unsafe fn pairwise(
     let receives = (1..size).filter_map(|distance| part((me + size - distance) % size, 1));
     // SAFETY: the caller vouches for the parts.
     unsafe {
-        receives.clone().for_each(|(from, buffer)| peers.post(from, buffer));
         sends.for_each(|(to, data)| peers.send(to, data));
+        receives.clone().for_each(|(from, buffer)| peers.post(from, buffer));
     }
     meanwhile();
     receives.for_each(|(from, _)| peers.await_receives(from, 0));

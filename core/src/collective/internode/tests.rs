@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use super::schedules::{self, Messenger};
@@ -13,8 +13,10 @@ use crate::base::scalar::{Operator, ReduceFn, Scalar};
 use crate::collective::Operands;
 use crate::memory::Local;
 
-/// Its sender, how many messages in a row end with it, and its data.
-type Letter = (usize, usize, Vec<u8>);
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Its sender, how many messages in a row end with it, its data, and what keeps its sender waiting until it is dropped.
+type Letter = (usize, usize, Vec<u8>, Sender<()>);
 
 struct CountingLink<'a> {
     me: usize,
@@ -22,6 +24,7 @@ struct CountingLink<'a> {
     inbox: Receiver<Letter>,
     early: RefCell<HashMap<usize, VecDeque<Letter>>>,
     posted: RefCell<HashMap<usize, VecDeque<*mut [u8]>>>,
+    unreceived: RefCell<Vec<Receiver<()>>>,
     traffic: Cell<Traffic>,
 }
 
@@ -46,8 +49,10 @@ impl Messenger for CountingLink<'_> {
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
         let Traffic { messages, bytes, steps } = self.traffic.get();
         self.traffic.set(Traffic { messages: messages + 1, bytes: bytes + data.len(), steps });
+        let (receipt, unreceived) = mpsc::channel();
+        self.unreceived.borrow_mut().push(unreceived);
         // SAFETY: the caller vouches for the data.
-        self.outboxes[to].send((self.me, steps + 1, unsafe { &*data }.to_vec())).unwrap();
+        self.outboxes[to].send((self.me, steps + 1, unsafe { &*data }.to_vec(), receipt)).unwrap();
     }
 
     unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
@@ -58,8 +63,8 @@ impl Messenger for CountingLink<'_> {
         let (mut posted, mut early) = (self.posted.borrow_mut(), self.early.borrow_mut());
         let posted = posted.entry(from).or_default();
         while posted.len() > left {
-            let Some((_, steps, data)) = early.entry(from).or_default().pop_front() else {
-                let letter = self.inbox.recv_timeout(Duration::from_secs(120)).unwrap();
+            let Some((_, steps, data, _)) = early.entry(from).or_default().pop_front() else {
+                let letter = self.inbox.recv_timeout(PATIENCE).unwrap();
                 early.entry(letter.0).or_default().push_back(letter);
                 continue;
             };
@@ -71,7 +76,12 @@ impl Messenger for CountingLink<'_> {
         }
     }
 
-    fn await_sends(&self) {}
+    /// Each send is a rendezvous here, so a schedule that needs buffering hangs.
+    fn await_sends(&self) {
+        for unreceived in self.unreceived.take() {
+            assert_eq!(unreceived.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
+        }
+    }
 }
 
 /// Runs a collective whose data has `len` bytes on each node, and checks its result.
@@ -83,8 +93,8 @@ fn count(nodes: usize, trial: Trial, len: usize) -> Vec<Traffic> {
     std::thread::scope(|scope| {
         let start = |(me, inbox)| {
             let node = move || {
-                let (early, posted, traffic) = Default::default();
-                let link = CountingLink { me, outboxes, inbox, early, posted, traffic };
+                let (early, posted, unreceived, traffic) = Default::default();
+                let link = CountingLink { me, outboxes, inbox, early, posted, unreceived, traffic };
                 trial(&link, len);
                 assert!(link.early.take().values().all(VecDeque::is_empty));
                 link.traffic.get()

@@ -36,6 +36,24 @@ pub(crate) enum Tag {
     ToOrigin,
     /// The barrier before the link closes.
     Close,
+    /// A segment of a collective's message. Its number is below [`Tag::MESSAGES`], and is not used again between the
+    /// same two PEs before that segment has arrived.
+    Message(u16),
+}
+
+impl Tag {
+    pub(super) const MESSAGES: u16 = 4000;
+
+    /// A number of 12 bits for each.
+    fn index(self) -> usize {
+        match self {
+            Self::Packet => 0,
+            Self::ToTarget => 1,
+            Self::ToOrigin => 2,
+            Self::Close => 3,
+            Self::Message(number) => 4 + usize::from(number),
+        }
+    }
 }
 
 /// What a link does with a buffer.
@@ -65,6 +83,11 @@ pub(crate) struct LinkRequest(usize);
 pub(crate) trait Link: Send {
     /// The most bytes in one message. It is no less than a registration has.
     fn longest_message(&self) -> usize;
+
+    /// Whether a long message waits at its sender until it has a receive, and holds up no other meanwhile.
+    fn has_handshake(&self) -> bool {
+        false
+    }
 
     /// Begins to move `data` to or from `pe`. Only a link with [`Rdma`] is asked to read or write.
     ///

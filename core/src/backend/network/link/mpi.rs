@@ -56,10 +56,10 @@ impl MpiLink {
             let byte = RSMPI_UINT8_T;
             match way {
                 Direction::Send(tag) => {
-                    ffi::PMPI_Isend(data, count, byte, rank, tag as _, comm, out)
+                    ffi::PMPI_Isend(data, count, byte, rank, tag.index() as _, comm, out)
                 }
                 Direction::Receive(tag) => {
-                    ffi::PMPI_Irecv(data, count, byte, rank, tag as _, comm, out)
+                    ffi::PMPI_Irecv(data, count, byte, rank, tag.index() as _, comm, out)
                 }
                 Direction::Write(_) | Direction::Read(_) => unreachable!("it has no RDMA"),
             }
@@ -87,6 +87,10 @@ impl Link for MpiLink {
     /// MPI counts in `int`.
     fn longest_message(&self) -> usize {
         1 << 30
+    }
+
+    fn has_handshake(&self) -> bool {
+        true
     }
 
     unsafe fn begin(&mut self, pe: usize, way: Direction, data: *mut [u8]) -> LinkRequest {

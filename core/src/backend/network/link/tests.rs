@@ -34,6 +34,18 @@ fn check(mut link: Box<dyn Link>) {
         finish(link, &mut [sending, arriving]);
         assert!(copy == large && link.next_packet().is_none());
 
+        // Each begins elsewhere in a cache line, and finds its receive by its tag alone.
+        let segments = Vec::from_iter((0..64).map(|it| (Tag::Message(it), usize::from(it) * 8193)));
+        large.iter_mut().zip((0..251).cycle()).for_each(|(byte, value)| *byte = value);
+        let mut begin = |way, start: *mut u8| BulkTransfer::begin(link, 0, way, bytes(start, 8193));
+        let (from, to, mut transfers) = (large.as_mut_ptr(), copy.as_mut_ptr(), Vec::new());
+        transfers.extend(segments.iter().map(|it| begin(Direction::Receive(it.0), to.add(it.1))));
+        transfers
+            .extend(segments.iter().rev().map(|it| begin(Direction::Send(it.0), from.add(it.1))));
+        finish(link, &mut transfers);
+        assert!(copy[..64 * 8193] == large[..64 * 8193]);
+        large.fill(7);
+
         if let Some(rdma) = link.rdma() {
             let mut at = rdma.register(&raw mut large[..]).unwrap();
             let (mut five, mut seen) = ([5; 5], [0; 7]);
@@ -67,7 +79,7 @@ fn tcp_does_what_a_link_must() {
     check(Box::new(super::TcpLink::open(&Alone, 0, 1024).unwrap()));
 }
 
-struct Alone;
+pub(super) struct Alone;
 
 impl crate::base::AllGather for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! Keeps messages in order on a provider that does not.
 //!
 //! A message's 48-bit tag holds its kind, its sender, and its number among the messages of that kind
-//! from that sender. Bulk data is received by its exact tag. Packets are received by their kind alone,
+//! from that sender. The segments of collectives have their own numbers. Bulk data is received by its exact tag. Packets are received by their kind alone,
 //! and one that comes early waits here for those before it.
 
 use std::collections::{HashMap, VecDeque};
@@ -20,17 +20,19 @@ pub(super) const MOST_PES: usize = 1 << PE_BITS;
 pub(super) const ANY_PACKET: u64 = (1 << (PE_BITS + NUMBER_BITS)) - 1;
 
 /// The next number of each kind of message, for each PE.
-pub(super) struct MessageNumbers(Box<[[u32; 4]]>);
+pub(super) struct MessageNumbers(Box<[[u32; 3]]>);
 
 impl MessageNumbers {
     pub(super) fn new(pes: usize) -> Self {
-        Self(vec![[0; 4]; pes].into())
+        Self(vec![[0; 3]; pes].into())
     }
 
     /// The tag of the next message of a `kind` that this PE and `peer` exchange.
     pub(super) fn next_tag(&mut self, peer: usize, kind: Tag, sender: usize) -> u64 {
-        let next = &mut self.0[peer][kind as usize];
-        let number = std::mem::replace(next, (*next + 1) & NUMBERS);
+        let (kind, number) = match self.0[peer].get_mut(kind.index()) {
+            Some(next) => (kind.index(), std::mem::replace(next, (*next + 1) & NUMBERS)),
+            None => (Tag::Close.index(), kind.index() as u32),
+        };
         ((kind as u64) << PE_BITS | sender as u64) << NUMBER_BITS | u64::from(number)
     }
 }
@@ -75,7 +77,7 @@ mod tests {
     #[test]
     fn packets_come_out_in_each_senders_order_where_their_numbers_wrap() {
         let (mut numbers, mut arrivals) = (MessageNumbers::new(1), Resequencer::new(3));
-        (numbers.0[0][Tag::Packet as usize], arrivals.expected[2]) = (NUMBERS - 1, NUMBERS - 1);
+        (numbers.0[0][Tag::Packet.index()], arrivals.expected[2]) = (NUMBERS - 1, NUMBERS - 1);
         let tags = [(); 4].map(|()| numbers.next_tag(0, Tag::Packet, 2));
         [3, 1, 0, 2]
             .into_iter()

@@ -1,8 +1,9 @@
 //! The link over plain TCP. It needs no library, so every build has it.
 //!
-//! A PE connects to another when it first sends there, unless that one has connected already. Each sender
-//! keeps to one connection, so its messages stay in order. A message is a word with its tag and length, and then
-//! its bytes ([`stream`]). A connection begins with a secret that the job's PEs share. It is not encrypted.
+//! Two PEs share one connection, from the first message of either on. So messages stay in order, and TCP's
+//! acknowledgements ride on the answers. The PE with the lower number opens it. The other asks for it, by connecting and
+//! closing again. A connection begins with a secret that the job's PEs share, and then carries a [`stream`] of
+//! messages. It is not encrypted.
 
 mod stream;
 
@@ -19,16 +20,21 @@ use rustix::event::epoll::{self, Event, EventData, EventFlags};
 use super::{Direction, Link, LinkRequest};
 use crate::base::{ANY_ADDRESS, AllGatherExt, Contact, Error, Result, system};
 use crate::memory::fork::Uninherited;
-use stream::{Arrivals, Departures, GREETING, Reading};
+use stream::{Arrivals, Departures, GREETING, Reading, TAG_BITS};
 
 /// How long each of a machine's addresses may take to answer.
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// The most connections that have yet to show the secret. Beyond that, the oldest is closed.
 const MOST_STRANGERS: usize = 256;
+/// The polls that read only the socket that was last used, between two that look at all. That spares a system call.
+const DIRECT_POLLS: u32 = 3;
 /// In place of a socket's number.
 const LISTENER: u64 = u64::MAX;
 /// In a request, in place of the tag of a receive.
-const SEND: usize = 4;
+const SEND: usize = (1 << TAG_BITS) - 1;
+const PE_BITS: usize = 20;
+/// Where a request has its number, which wraps.
+const NUMBER_SHIFT: usize = TAG_BITS + PE_BITS;
 
 struct Socket {
     stream: Uninherited<TcpStream>,
@@ -40,6 +46,7 @@ struct Socket {
 struct TcpPeer {
     /// The socket that this PE sends on, and whether that is watched for room.
     socket: Option<(u64, bool)>,
+    has_been_asked: bool,
     departures: Departures,
     arrivals: Arrivals,
 }
@@ -55,6 +62,9 @@ pub(crate) struct TcpLink {
     strangers: VecDeque<u64>,
     peers: FxHashMap<usize, TcpPeer>,
     reading: Reading,
+    /// The socket that was last used, and the polls that may still read only that.
+    recent: u64,
+    direct_polls: u32,
     failure: Option<Error>,
 }
 
@@ -97,6 +107,8 @@ impl TcpLink {
             strangers,
             peers,
             reading,
+            recent: LISTENER,
+            direct_polls: 0,
             failure,
         })
     }
@@ -110,7 +122,7 @@ impl TcpLink {
     }
 
     /// The other machine's kernel answers by itself, so this waits for no PE.
-    fn connect(&mut self, pe: usize) -> io::Result<u64> {
+    fn connect(&self, pe: usize) -> io::Result<TcpStream> {
         let mut tries = self.contacts[pe]
             .candidates(&self.contacts[self.me])
             .into_iter()
@@ -120,22 +132,34 @@ impl TcpLink {
             .expect("there is an address")
             .or_else(|cause| tries.find_map(Result::ok).ok_or(cause))?;
         io::Write::write_all(&mut stream, &[&self.secret[..], &self.me.to_le_bytes()].concat())?;
-        self.add(stream, Ok(pe))
+        Ok(stream)
+    }
+
+    /// Opens the connection to `pe` or asks for it, unless either has been done.
+    fn seek_connection(&mut self, pe: usize) -> io::Result<()> {
+        let peer = self.peers.entry(pe).or_default();
+        if peer.socket.is_some() || std::mem::replace(&mut peer.has_been_asked, true) {
+            return Ok(());
+        }
+        let stream = self.connect(pe)?;
+        if self.me <= pe {
+            let number = self.add(stream, Ok(pe))?;
+            self.peers.entry(pe).or_default().socket = Some((number, false));
+        }
+        Ok(())
     }
 
     /// Sends what it can of the messages to `pe`.
     fn write(&mut self, pe: usize) -> io::Result<()> {
-        let known = self.peers[&pe].socket;
-        let (number, was_watched) =
-            known.map_or_else(|| self.connect(pe).map(|number| (number, false)), Ok)?;
-        let peer = self.peers.get_mut(&pe).expect("it has messages");
+        let peer = self.peers.get_mut(&pe).expect("it has messages or a socket");
+        let Some((number, was_watched)) = peer.socket else { return Ok(()) };
         let stream = &*self.sockets.get(&number).ok_or(io::ErrorKind::ConnectionReset)?.stream;
         let is_full = !peer.departures.write(stream)?;
         if is_full != was_watched {
             let flags = if is_full { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
             epoll::modify(&self.events, stream, EventData::new_u64(number), flags)?;
         }
-        peer.socket = Some((number, is_full));
+        (peer.socket, self.recent) = (Some((number, is_full)), number);
         Ok(())
     }
 
@@ -188,30 +212,51 @@ impl TcpLink {
         let Some(pe) = pe.map(usize::from_le_bytes).filter(|&pe| pe < self.contacts.len()) else {
             return self.remove(number);
         };
-        self.sockets.get_mut(&number).expect("it has just been read").peer = Ok(pe);
-        self.peers.entry(pe).or_default().socket.get_or_insert((number, false));
+        let done = if pe > self.me {
+            self.remove(number);
+            self.seek_connection(pe)
+        } else {
+            self.sockets.get_mut(&number).expect("it has just been read").peer = Ok(pe);
+            self.peers.entry(pe).or_default().socket.get_or_insert((number, false));
+            self.write(pe)
+        };
+        self.note_failure(pe, done);
     }
 
-    fn serve(&mut self, number: u64, flags: EventFlags) -> Result<()> {
-        self.greet(number);
+    fn note_failure(&mut self, pe: usize, result: io::Result<()>) {
+        if let Err(cause) = result {
+            self.failure
+                .get_or_insert(Error::system(format_args!("send to PE {pe} over TCP"), cause));
+        }
+    }
+
+    /// Says whether anything has come.
+    fn read(&mut self, number: u64) -> bool {
         let Some(&Socket { ref stream, peer: Ok(pe) }) = self.sockets.get(&number) else {
-            return Ok(());
+            return false;
         };
         let peer = self.peers.get_mut(&pe).expect("a socket's PE is known");
         // A PE that has ended closes its connections. If it has died, its launcher says so.
-        if flags != EventFlags::OUT && !self.reading.read(stream, pe, &mut peer.arrivals) {
-            self.remove(number);
+        let len = self.reading.read(stream, pe, &mut peer.arrivals);
+        match len {
+            Some(_) => self.recent = number,
+            None => self.remove(number),
         }
-        if flags.contains(EventFlags::OUT) {
-            self.write(pe).map_err(|cause| lost(pe, cause))
-        } else {
-            Ok(())
+        len != Some(0)
+    }
+
+    fn serve(&mut self, number: u64, flags: EventFlags) {
+        self.greet(number);
+        if flags != EventFlags::OUT {
+            self.read(number);
+        }
+        if flags.contains(EventFlags::OUT)
+            && let Some(&Socket { peer: Ok(pe), .. }) = self.sockets.get(&number)
+        {
+            let written = self.write(pe);
+            self.note_failure(pe, written);
         }
     }
-}
-
-fn lost(pe: usize, cause: io::Error) -> Error {
-    Error::system(format_args!("send to PE {pe} over TCP"), cause)
 }
 
 impl Link for TcpLink {
@@ -224,18 +269,19 @@ impl Link for TcpLink {
         let peer = self.peers.entry(pe).or_default();
         let (kind, number) = match way {
             // SAFETY: the caller vouches for the data.
-            Direction::Receive(tag) => (tag as usize, unsafe { peer.arrivals.post(tag, data) }),
+            Direction::Receive(tag) => (tag.index(), unsafe { peer.arrivals.post(tag, data) }),
             Direction::Send(tag) => {
                 // SAFETY: as above.
                 let number = unsafe { peer.departures.push(tag, data) };
                 if peer.socket.is_none_or(|(_, is_full)| !is_full) && self.failure.is_none() {
-                    self.failure = self.write(pe).err().map(|cause| lost(pe, cause));
+                    let written = self.seek_connection(pe).and_then(|()| self.write(pe));
+                    self.note_failure(pe, written);
                 }
                 (SEND, number)
             }
             Direction::Write(_) | Direction::Read(_) => unreachable!("it has no RDMA"),
         };
-        LinkRequest(number << 23 | pe << 3 | kind)
+        LinkRequest(number << NUMBER_SHIFT | pe << TAG_BITS | kind)
     }
 
     fn progress(&mut self) -> Result<bool> {
@@ -243,6 +289,11 @@ impl Link for TcpLink {
         if self.reading.has_packet() {
             return Ok(false);
         }
+        if let Some(left) = self.direct_polls.checked_sub(1) {
+            self.direct_polls = left;
+            return Ok(self.read(self.recent));
+        }
+        self.direct_polls = DIRECT_POLLS;
         let mut events = [Event { flags: EventFlags::empty(), data: EventData::new_u64(0) }; 16];
         let count =
             epoll::wait(&self.events, &mut events[..], Some(&Timespec::default())).unwrap_or(0);
@@ -251,20 +302,19 @@ impl Link for TcpLink {
                 LISTENER => self
                     .accept()
                     .map_err(|cause| Error::system("accept another node's connection", cause))?,
-                number => self.serve(number, flags)?,
+                number => self.serve(number, flags),
             }
         }
         Ok(count > 0)
     }
 
     fn is_done(&mut self, &mut LinkRequest(request): &mut LinkRequest) -> bool {
-        let peer = &self.peers[&(request >> 3 & 0xf_ffff)];
-        let done = if request & 7 == SEND {
-            peer.departures.sent
-        } else {
-            peer.arrivals.received(request & 7)
+        let peer = &self.peers[&((request >> TAG_BITS) % (1 << PE_BITS))];
+        let done = match request % (1 << TAG_BITS) {
+            SEND => peer.departures.sent,
+            tag => peer.arrivals.received(tag),
         };
-        done > request >> 23
+        (done as i32).wrapping_sub((request >> NUMBER_SHIFT) as i32) > 0
     }
 
     fn next_packet(&mut self) -> Option<(usize, *const [usize])> {
@@ -276,6 +326,7 @@ impl Link for TcpLink {
     }
 
     fn may_sleep(&mut self) -> bool {
+        self.direct_polls = 0;
         !self.reading.has_packet() && self.failure.is_none()
     }
 
@@ -285,5 +336,35 @@ impl Link for TcpLink {
         }
         self.sockets.clear();
         _ = rustix::net::shutdown(&*self.listener, rustix::net::Shutdown::Both);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::Alone;
+    use super::super::{Tag, bytes};
+    use super::*;
+
+    #[test]
+    fn two_pes_share_one_connection_whoever_sends_first() {
+        for senders in [&[0][..], &[1], &[0, 1], &[1, 0]] {
+            let mut links = [0, 1].map(|me| TcpLink::open(&Alone, me, 1024).unwrap());
+            let (contacts, secret) = (links.each_ref().map(|it| it.contacts[0]), links[0].secret);
+            links.iter_mut().for_each(|it| (it.contacts, it.secret) = (contacts.into(), secret));
+            for &pe in senders {
+                // SAFETY: the word is a constant.
+                unsafe { links[pe].begin(1 - pe, Direction::Send(Tag::Packet), bytes(&7_u64, 8)) };
+            }
+            let mut heard = 0;
+            while heard < senders.len() || links.iter().any(|it| it.sockets.len() != 1) {
+                for (me, link) in links.iter_mut().enumerate() {
+                    link.progress().unwrap();
+                    heard += link.next_packet().inspect(|it| assert_eq!(it.0, 1 - me)).iter().len();
+                }
+            }
+            let [low, high] =
+                links.each_ref().map(|it| &it.sockets.values().next().unwrap().stream);
+            assert_eq!(low.local_addr().unwrap().port(), high.peer_addr().unwrap().port());
+        }
     }
 }

@@ -1,18 +1,26 @@
 //! Turns messages into a stream of bytes, and back. Long data goes between the socket and its own buffer.
+//!
+//! A message is a word with its length, tag and padding, then that padding, and then its bytes.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, IoSlice};
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::net::TcpStream;
 
-use rustix::net::{SendAncillaryBuffer, SendFlags, sendmsg};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, sendmsg};
 
 use crate::backend::network::link::{Tag, bytes};
 
 /// The bytes of the secret and of the sender's number.
 pub(super) const GREETING: usize = 24;
+pub(super) const TAG_BITS: usize = 12;
 const HEADER: usize = size_of::<usize>();
 /// Shorter messages are read together, and then copied.
 const READ_AHEAD: usize = 4096;
+/// Padding keeps long data where it is within a cache line, as the kernel copies it to the start of a page. AMD's Zen 3
+/// takes four times as long if that moves it up by a few bytes.
+const LINE: usize = 64;
 
 /// The messages to one PE.
 #[derive(Default)]
@@ -29,28 +37,25 @@ impl Departures {
     /// # Safety
     /// `data` must be valid until the message has been sent.
     pub(super) unsafe fn push(&mut self, tag: Tag, data: *mut [u8]) -> usize {
-        self.queue.push_back(((data.len() << 2 | tag as usize).to_le_bytes(), data));
+        let padding = if data.len() < READ_AHEAD { 0 } else { (data.addr() - HEADER) % LINE };
+        let header = (data.len() << TAG_BITS | tag.index()) << u8::BITS | padding;
+        self.queue.push_back((header.to_le_bytes(), data));
         self.sent + self.queue.len() - 1
     }
 
     /// Says whether all have left.
     pub(super) fn write(&mut self, stream: &TcpStream) -> io::Result<bool> {
         while let Some(&(header, data)) = self.queue.front() {
+            let padding = &[0; LINE][..header[0].into()];
             // SAFETY: the caller of `push` vouches for the data.
-            let mut parts = [IoSlice::new(&header), IoSlice::new(unsafe { &*data })];
+            let mut parts = [&header[..], padding, unsafe { &*data }].map(IoSlice::new);
             let mut parts = &mut parts[..];
             IoSlice::advance_slices(&mut parts, self.written);
-            match sendmsg(stream, parts, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL)
-                .map_err(io::Error::from)
-            {
-                Err(cause)
-                    if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
-                {
-                    return Ok(false);
-                }
+            match sendmsg(stream, parts, &mut SendAncillaryBuffer::default(), SendFlags::NOSIGNAL) {
+                Err(Errno::AGAIN | Errno::INTR) => return Ok(false),
                 written => self.written += written?,
             }
-            if self.written < HEADER + data.len() {
+            if self.written < HEADER + padding.len() + data.len() {
                 return Ok(false);
             }
             self.queue.pop_front();
@@ -80,18 +85,23 @@ struct Arriving {
 /// The messages from one PE.
 #[derive(Default)]
 pub(super) struct Arrivals {
-    by_tag: [Matching; 4],
+    by_tag: Vec<Matching>,
     header: Vec<u8>,
     arriving: Option<Arriving>,
 }
 
 impl Arrivals {
+    fn matching(&mut self, tag: usize) -> &mut Matching {
+        self.by_tag.resize_with(self.by_tag.len().max(tag + 1), Matching::default);
+        &mut self.by_tag[tag]
+    }
+
     /// Gives the receive's number.
     ///
     /// # Safety
     /// `data` must be valid until it is done.
     pub(super) unsafe fn post(&mut self, tag: Tag, data: *mut [u8]) -> usize {
-        let matching = &mut self.by_tag[tag as usize];
+        let matching = self.matching(tag.index());
         let number = matching.received + matching.posted.len();
         // SAFETY: the caller vouches for the data, and the words have that many bytes.
         let copy = |words: Vec<usize>, len: usize| unsafe {
@@ -104,7 +114,7 @@ impl Arrivals {
         }
         matching.posted.push_back(data);
         if let Some(arriving) =
-            self.arriving.as_mut().filter(|it| it.tag == tag as usize && it.len <= data.len())
+            self.arriving.as_mut().filter(|it| it.tag == tag.index() && it.len <= data.len())
         {
             arriving.own.take().into_iter().for_each(|words| copy(words, arriving.filled));
         }
@@ -153,35 +163,34 @@ impl Reading {
         Some((pe, &raw const self.lent[..]))
     }
 
-    /// Reads what `pe` has sent, up to about the end of a packet. Says whether the connection goes on.
-    pub(super) fn read(&mut self, stream: &TcpStream, pe: usize, from: &mut Arrivals) -> bool {
+    /// Reads what `pe` has sent, up to about the end of a packet. Gives its length, unless the connection is over.
+    pub(super) fn read(
+        &mut self,
+        stream: &TcpStream,
+        pe: usize,
+        from: &mut Arrivals,
+    ) -> Option<usize> {
+        let mut total = 0;
         for packets in std::iter::repeat_n(self.packets.len(), 8) {
             let direct = from.room().filter(|room| room.len() >= READ_AHEAD);
             let to = direct.unwrap_or(&raw mut self.ahead[..]);
             // SAFETY: the bytes are this link's, or those of a receive that is not done.
-            let len = unsafe {
-                libc::recv(std::os::fd::AsRawFd::as_raw_fd(stream), to.cast(), to.len(), 0)
-            };
-            let len = match usize::try_from(len) {
-                Err(_) => {
-                    return matches!(
-                        io::Error::last_os_error().kind(),
-                        ErrorKind::WouldBlock | ErrorKind::Interrupted
-                    );
-                }
-                Ok(0) => return false,
-                Ok(len) => len,
+            let room = unsafe { &mut *(to as *mut [MaybeUninit<u8>]) };
+            let len = match recv(stream, room, RecvFlags::empty()) {
+                Err(Errno::AGAIN | Errno::INTR) => break,
+                Err(_) | Ok((_, 0)) => return None,
+                Ok((_, len)) => len,
             };
             match direct {
                 Some(_) => self.advance(pe, from, len),
-                None if self.consume(pe, from, len).is_none() => return false,
-                None => {}
+                None => self.consume(pe, from, len)?,
             }
+            total += len;
             if len < to.len() || self.packets.len() > packets {
                 break;
             }
         }
-        true
+        Some(total)
     }
 
     /// Takes in the first `len` bytes that were read ahead. `None` if they make no sense.
@@ -196,22 +205,25 @@ impl Reading {
                 at += part;
                 continue;
             }
-            let part = (HEADER - from.header.len()).min(len - at);
+            let padded = HEADER + usize::from(*from.header.first().unwrap_or(&self.ahead[at]));
+            let part = (padded - from.header.len()).min(len - at);
             from.header.extend(&self.ahead[at..at + part]);
             at += part;
-            if let Ok(header) = from.header[..].try_into().map(usize::from_le_bytes) {
+            if from.header.len() == padded {
+                let header = usize::from_le_bytes(*from.header.first_chunk()?) >> u8::BITS;
                 from.header.clear();
-                from.arriving = Some(self.begin(header & 3, header >> 2, from)?);
+                from.arriving =
+                    Some(self.begin(header % (1 << TAG_BITS), header >> TAG_BITS, from)?);
                 self.advance(pe, from, 0);
             }
         }
         Some(())
     }
 
-    fn begin(&mut self, tag: usize, len: usize, from: &Arrivals) -> Option<Arriving> {
-        let own = match from.by_tag[tag].posted.front() {
+    fn begin(&mut self, tag: usize, len: usize, from: &mut Arrivals) -> Option<Arriving> {
+        let own = match from.matching(tag).posted.front() {
             Some(posted) => (len <= posted.len()).then_some(None)?,
-            None if tag == Tag::Packet as usize && len > self.longest_packet => return None,
+            None if tag == Tag::Packet.index() && len > self.longest_packet => return None,
             None => {
                 let mut words = self.spares.pop().unwrap_or_default();
                 words.clear();
@@ -231,7 +243,7 @@ impl Reading {
         let Some(Arriving { tag, len, own, .. }) = from.arriving.take_if(is_whole) else { return };
         let matching = &mut from.by_tag[tag];
         match own {
-            Some(mut words) if tag == Tag::Packet as usize => {
+            Some(mut words) if tag == Tag::Packet.index() => {
                 // SAFETY: those words have arrived.
                 unsafe { words.set_len(len / HEADER) };
                 self.packets.push_back((pe, words));
