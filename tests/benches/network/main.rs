@@ -7,12 +7,16 @@
 mod bare;
 mod progress;
 
+use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use symheap::mpi::rsmpi::collective::SystemOperation;
+use symheap::mpi::rsmpi::datatype::{MutView, UserDatatype, View};
 use symheap::mpi::rsmpi::topology::SimpleCommunicator;
-use symheap::mpi::rsmpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
+use symheap::mpi::rsmpi::traits::{
+    Communicator, CommunicatorCollectives, Destination, Equivalence, Source,
+};
 use symheap::{Cmp, Signal, Sym, World};
 use symheap_tests::median;
 
@@ -35,7 +39,7 @@ struct NetworkBench<'a> {
     ended: Sym<u64>,
     filters: Vec<String>,
     /// An indented line goes with the one before it.
-    is_line_picked: std::cell::Cell<bool>,
+    is_line_picked: Cell<bool>,
 }
 
 fn main() -> symheap::Result<()> {
@@ -58,7 +62,9 @@ fn main() -> symheap::Result<()> {
         bench.after_silence(bare.as_ref());
         bench.polling();
         bench.latencies();
+        bench.threads();
         bench.bandwidths();
+        bench.rows();
         bench.rates();
         bench.collectives();
         bench.idle_cost();
@@ -95,6 +101,49 @@ impl NetworkBench<'_> {
         self.compare("8 B put-signal both ways / round trip", (500, round_trips.1), (500, ours));
     }
 
+    fn threads(&self) {
+        let (world, word) = (self.world, self.table.at(0));
+        let gets = |threads: usize, count: usize| {
+            let share = move || (0..count / threads).for_each(|_| _ = world.g(word, 1));
+            let spawn_all =
+                || std::thread::scope(|all| (0..threads).for_each(|_| _ = all.spawn(share)));
+            self.on_pe_0(NetworkTarget::Waits, spawn_all);
+        };
+        self.compare(
+            "8 B gets on 8 threads / on one",
+            (8000, &mut |count| gets(1, count)),
+            (8000, &mut |count| gets(8, count)),
+        );
+    }
+
+    /// 1 MiB in rows of 64 bytes, each followed by a gap as long, on both sides.
+    fn rows(&self) {
+        const ROWS: usize = 1 << 14;
+        let (mut theirs, ours) = (vec![1_u64; 16 * ROWS], vec![1_u64; 16 * ROWS]);
+        let put = || self.world.ibput(&self.table, &ours, 16, 16, 8, ROWS, 1);
+        let puts =
+            &mut |count| self.on_pe_0(NetworkTarget::Waits, || (0..count).for_each(|_| put()));
+        let sends = &mut |count| self.stream(&mut theirs[..8 * ROWS], count);
+        self.compare("1 MiB put in rows / send", (48, sends), (48, puts));
+        let layout = UserDatatype::vector(ROWS as _, 8, 16, &u64::equivalent_datatype());
+        let other = self.mpi.process_at_rank(1 - self.mpi.rank());
+        // SAFETY: the rows lie within the buffer.
+        let mut send = || unsafe {
+            match self.mpi.rank() {
+                0 => other.send(&View::with_count_and_datatype(&theirs[..], 1, &layout)),
+                _ => {
+                    _ = other.receive_into(&mut MutView::with_count_and_datatype(
+                        &mut theirs[..],
+                        1,
+                        &layout,
+                    ))
+                }
+            }
+        };
+        let sends = &mut |count| ((0..count).for_each(|_| send()), self.round_trip()).0;
+        self.compare("1 MiB put in rows / send of a vector type", (48, sends), (48, puts));
+    }
+
     fn bandwidths(&self) {
         let world = self.world;
         let shapes = [
@@ -102,20 +151,19 @@ impl NetworkBench<'_> {
             ("1 MiB put", 1 << 20, NetworkTarget::Waits),
             ("1 MiB put, target sleeps", 1 << 20, NetworkTarget::Sleeps),
             ("1 MiB get", 1 << 20, NetworkTarget::Waits),
-            ("1 MiB put of 64 B rows", 1 << 20, NetworkTarget::Waits),
             ("16 MiB put", 16 << 20, NetworkTarget::Waits),
         ];
         for (name, bytes, target) in shapes {
             let (len, count) = (bytes / 8, (48 << 20) / bytes);
-            let (mut theirs, mut ours) = (vec![1_u64; len], vec![1_u64; len]);
-            let mut transfer = || match name {
-                _ if name.contains("get") => world.get(&mut ours, self.table.slice(..len), 1),
-                _ if name.contains("rows") => world.ibput(&self.table, &ours, 16, 8, 8, len / 8, 1),
-                _ => world.put(self.table.slice(..len), &ours, 1),
+            // Both sides use it, since a copy's speed depends on where in a page its data lies.
+            let buffer = RefCell::new(vec![1_u64; len]);
+            let transfer = || match name.contains("get") {
+                true => world.get(&mut buffer.borrow_mut()[..], self.table.slice(..len), 1),
+                false => world.put(self.table.slice(..len), &buffer.borrow()[..], 1),
             };
             self.compare(
                 &format!("{name} / send"),
-                (count, &mut |count| self.stream(&mut theirs, count)),
+                (count, &mut |count| self.stream(&mut buffer.borrow_mut(), count)),
                 (count, &mut |count| self.on_pe_0(target, || (0..count).for_each(|_| transfer()))),
             );
         }

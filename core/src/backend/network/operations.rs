@@ -57,10 +57,21 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
     }
 
     /// Sends what has been issued to `pe`, and waits for its responses.
+    ///
+    /// A send takes far longer than writing a record. So other threads that ask for answers first get a turn, in which
+    /// to add their requests to the packet.
     fn await_responses(&mut self, pe: usize) {
         self.begin_wait();
-        let end = self.flush(pe);
+        let end = self.origin.endpoint(pe).end();
+        self.origin.askers += 1;
+        if self.origin.askers > 1 {
+            self.unlocked(std::thread::yield_now);
+        }
+        if !self.origin.endpoint(pe).has_sent(end.packet) {
+            self.flush(pe);
+        }
         self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_completed(end));
+        self.origin.askers -= 1;
         self.end_wait();
     }
 

@@ -28,13 +28,25 @@ pub(super) struct Origin {
     pub(super) burst: Burst,
     /// The fences that operations have followed so far.
     pub(super) fences: u64,
+    /// The threads that wait for responses.
+    pub(super) askers: usize,
 }
 
 impl Origin {
     pub(super) fn new(limits: FlowLimits, pes: usize) -> Self {
         let endpoints = std::iter::repeat_with(|| None).take(pes).collect();
         let (busy, polled, burst) = (PeSet::new(pes), PeSet::new(pes), Burst::new());
-        Self { limits, endpoints, busy, polled, backlog: 0, with_bulk: 0, burst, fences: 0 }
+        Self {
+            limits,
+            endpoints,
+            busy,
+            polled,
+            backlog: 0,
+            with_bulk: 0,
+            burst,
+            fences: 0,
+            askers: 0,
+        }
     }
 
     #[inline(always)]
