@@ -6,7 +6,7 @@
 //
 // - The streams of one priority share four queues, so one that waits holds up the others in its queue.
 // - A graph does not capture a stream write, which runs at once.
-// - The GPU's address for registered memory is not the host's.
+// - The GPU's address for registered memory is not the host's, unless HIP_ON_CUDA_SAME_ADDRESSES is set.
 // - The last error stays until it is read, as in ROCm 7.
 // - The GPU has atomics on host memory only if the real one has.
 // - A kernel that traps aborts the process.
@@ -82,7 +82,7 @@ std::map<char *, Registered> &registered = *new std::map<char *, Registered>;
 
 CUresult register_memory(char *base, size_t len, unsigned flags) {
   // Only a shared mapping can be mapped twice.
-  void *second = mremap(base, 0, len, MREMAP_MAYMOVE);
+  void *second = getenv("HIP_ON_CUDA_SAME_ADDRESSES") ? MAP_FAILED : mremap(base, 0, len, MREMAP_MAYMOVE);
   std::lock_guard<std::mutex> lock(tables);
   registered[base] = {second == MAP_FAILED ? base : static_cast<char *>(second), len};
   return cuMemHostRegister(registered[base].on_gpu, len, flags);
