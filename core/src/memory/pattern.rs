@@ -36,6 +36,10 @@ pub struct Dim {
     pub local: isize,
 }
 
+impl Dim {
+    const ONE: Self = Self { count: 1, remote: 0, local: 0 };
+}
+
 /// An N-dimensional strided pattern in its simplest form. None of its offsets overflows. The
 /// default is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -183,20 +187,27 @@ impl Pattern<'_> {
     /// Calls `visit` with the remote and the local offset of each block, in order.
     #[inline(always)]
     pub(crate) fn each_block(&self, mut visit: impl FnMut(usize, isize)) {
+        self.each_row(|remote, local, row| {
+            for step in 0..row.count {
+                visit(remote + step * row.remote, local + step.cast_signed() * row.local);
+            }
+        });
+    }
+
+    /// [`Self::each_block`] for each run of evenly spaced blocks.
+    #[inline(always)]
+    pub(crate) fn each_row(&self, mut visit: impl FnMut(usize, isize, Dim)) {
         match *self {
-            Self::Run(_) => visit(0, 0),
+            Self::Run(_) => visit(0, 0, Dim::ONE),
             Self::Indexed { block, indices } => {
                 for (position, index) in indices.iter().enumerate() {
-                    visit(index * block, (position * block).cast_signed());
+                    visit(index * block, (position * block).cast_signed(), Dim::ONE);
                 }
             }
             Self::Grid(grid) => {
                 let (row, mut rows) = RowCursor::of(grid.dims());
                 loop {
-                    let (remote, local) = (rows.remote, rows.local);
-                    for step in 0..row.count {
-                        visit(remote + step * row.remote, local + step.cast_signed() * row.local);
-                    }
+                    visit(rows.remote, rows.local, row);
                     if !rows.advance() {
                         return;
                     }
@@ -225,8 +236,7 @@ impl<'a> RowCursor<'a> {
     /// The innermost of `dims`, which for none is a single block, and the odometer at its start.
     #[inline(always)]
     pub(super) fn of(dims: &'a [Dim]) -> (Dim, Self) {
-        let (&row, outer) =
-            dims.split_first().unwrap_or((&Dim { count: 1, remote: 0, local: 0 }, &[]));
+        let (&row, outer) = dims.split_first().unwrap_or((&Dim::ONE, &[]));
         (row, Self { outer, steps: [0; MAX_DIMS], remote: 0, local: 0 })
     }
 

@@ -9,6 +9,7 @@ mod inbox;
 mod launch_policy;
 mod polling;
 mod queue;
+mod stretches;
 #[cfg(test)]
 mod tests;
 mod transfer;

@@ -9,6 +9,7 @@ use std::{ptr, slice};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::queue::{CHUNK, HostQueue, Purpose, Staged};
+use super::stretches::each_stretch;
 use crate::backend::gpu::DeviceTransfer;
 use crate::backend::gpu::device::layout::BlockOffsets;
 use crate::backend::gpu::device::{Side, Spacing};
@@ -132,28 +133,6 @@ fn has_repeats(indices: &[usize]) -> bool {
     !indices.iter().all(|&index| seen.insert(index))
 }
 
-/// Calls `visit` with each stretch of the host's `end` that lies within one chunk, and with that
-/// stretch's place in the transfer.
-fn each_stretch(
-    pattern: Pattern,
-    end: Side,
-    mut visit: impl FnMut(*mut u8, Range<usize>) -> Result<()>,
-) -> Result<()> {
-    let (block, chunk) = (pattern.block(), chunk_len(pattern));
-    let (mut done, mut limit, mut result) = (0, chunk, Ok(()));
-    pattern.each_block(|remote, local| {
-        let offset = if end.spacing == Spacing::Remote { remote.cast_signed() } else { local };
-        let (mut at, stop) = (end.ptr.wrapping_offset(offset), done + block);
-        while done < stop && result.is_ok() {
-            let next = stop.min(limit);
-            result = visit(at, done..next);
-            (at, done) = (at.wrapping_add(next - done), next);
-            limit += if done == limit { chunk } else { 0 };
-        }
-    });
-    result
-}
-
 /// From host memory to the GPU. The source is free on return.
 unsafe fn upload(queue: &mut HostQueue, plan: DeviceTransfer) -> Result<()> {
     let (len, chunk) = (plan.pattern.bytes(), chunk_len(plan.pattern));
@@ -167,11 +146,11 @@ unsafe fn upload(queue: &mut HostQueue, plan: DeviceTransfer) -> Result<()> {
     }
     let mut range = 0..len.min(chunk);
     let mut staged = queue.stage(Purpose::Data, range.len())?;
-    each_stretch(plan.pattern, plan.from, |at, stretch| {
+    each_stretch(plan.pattern, plan.from, chunk, |stretch| {
         // SAFETY: the stretch lies within the staged range, and the caller vouches for the ends.
         unsafe {
-            copy::bytes(staged.on_host.add(stretch.start - range.start), at, stretch.len());
-            if stretch.end == range.end {
+            stretch.copy(Action::Get, staged.on_host.add(stretch.bytes.start - range.start));
+            if stretch.bytes.end == range.end {
                 let from = packed(staged, range.start);
                 enqueue(queue, DeviceTransfer { from, ..plan }, range.clone())?;
                 range = range.end..len.min(range.end + chunk);
@@ -206,21 +185,16 @@ unsafe fn download(queue: &mut HostQueue, plan: DeviceTransfer) -> Result<()> {
     };
     let (mut bytes, mut range) = (ptr::null_mut::<u8>(), 0..0);
     let mut next = request(queue)?;
-    each_stretch(plan.pattern, plan.to, |at, stretch| {
-        if stretch.start == range.end {
+    let action = if plan.action == Action::Get { Action::Put } else { plan.action };
+    each_stretch(plan.pattern, plan.to, chunk_len(plan.pattern), |stretch| {
+        if stretch.bytes.start == range.end {
             let sequence;
             (bytes, range, sequence) = next.take().expect("the chunks cover the stretches");
             next = request(queue)?;
             queue.wait(sequence)?;
         }
         // SAFETY: the stretch has arrived, and the caller vouches for the destination.
-        unsafe {
-            let from = bytes.add(stretch.start - range.start);
-            match plan.action {
-                Action::Put | Action::Get => copy::store(at, from, stretch.len()),
-                add => copy::transfer(add, Pattern::Run(stretch.len()), at, from),
-            }
-        }
+        unsafe { stretch.copy(action, bytes.add(stretch.bytes.start - range.start)) };
         Ok(())
     })
 }
