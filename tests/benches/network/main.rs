@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use symheap::mpi::rsmpi::collective::SystemOperation;
 use symheap::mpi::rsmpi::datatype::{MutView, UserDatatype, View};
+use symheap::mpi::rsmpi::point_to_point::send_receive_into;
 use symheap::mpi::rsmpi::topology::SimpleCommunicator;
 use symheap::mpi::rsmpi::traits::{
     Communicator, CommunicatorCollectives, Destination, Equivalence, Source,
@@ -189,6 +190,14 @@ impl NetworkBench<'_> {
             "barrier / MPI_Barrier",
             (500, &mut |count| (0..count).for_each(|_| self.mpi.barrier())),
             (500, &mut |count| (0..count).for_each(|_| self.world.barrier_all())),
+        );
+        let other = self.mpi.process_at_rank(1 - self.mpi.rank());
+        let exchange = || _ = send_receive_into(&1.0, &other, &mut 0.0, &other);
+        let sum = || self.mpi.all_reduce_into(&1.0, &mut 0.0, SystemOperation::sum());
+        self.compare(
+            "8 B MPI_Allreduce / MPI_Sendrecv",
+            (500, &mut |count| (0..count).for_each(|_| exchange())),
+            (500, &mut |count| (0..count).for_each(|_| sum())),
         );
         for (name, len, count) in [("8 B", 1, 500), ("64 KiB", 8 << 10, 200), ("8 MiB", 1 << 20, 4)]
         {
