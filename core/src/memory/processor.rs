@@ -32,6 +32,10 @@ mod portable {
         false
     }
 
+    pub(crate) fn is_zen() -> bool {
+        false
+    }
+
     pub(crate) fn method(_: usize) -> super::Method {
         super::Method::Plain
     }
@@ -70,7 +74,7 @@ mod x86 {
 
     /// Only AMD has SSE4a.
     #[inline]
-    fn is_zen() -> bool {
+    pub(crate) fn is_zen() -> bool {
         is_x86_feature_detected!("sse4a") && is_x86_feature_detected!("avx2")
     }
 

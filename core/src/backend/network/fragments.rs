@@ -2,10 +2,13 @@
 
 use super::NodeMemory;
 use super::wire::WORD;
-use crate::memory::{Action, Completion, Dim, Grid, Local, Pattern, Place, Transfer};
+use crate::memory::{Action, Completion, Dim, Grid, Local, Pattern, Place, Transfer, processor};
 
 /// A run is split at multiples of this, and so between the elements of an accumulate.
 const WIDEST_ELEMENT: usize = 16;
+
+/// More bytes than a link's header has.
+const HEAD: usize = 128;
 
 /// The bytes that a fragment takes up in a packet or its response, without the record's header.
 #[inline]
@@ -16,8 +19,17 @@ pub(super) fn packed_len(pattern: Pattern) -> usize {
     }
 }
 
+/// The bytes of a long transfer from `local` that had better go alone, if any.
+///
+/// TCP copies data to just behind its header at the start of a page. A Zen 3 takes two to three times as long to send
+/// what so moves up by a few bytes. That hits the usual large buffer, which begins a page or follows `malloc`'s header.
+pub(super) fn head_len(action: Action, local: *mut u8) -> usize {
+    let is_slow = action == Action::Put && local.addr() % 4096 <= 16 && processor::is_zen();
+    if is_slow { HEAD } else { 0 }
+}
+
 /// Calls `emit` with the fragments of `transfer`, in order. None has a packed length above `most`,
-/// except runs of at least `whole_from` bytes, which stay whole.
+/// except runs of at least `whole_from` bytes, which stay whole but for their [head](head_len).
 pub(super) fn split(
     place: Place,
     transfer: Transfer,
@@ -33,7 +45,15 @@ pub(super) fn split(
         split(place.skip(remote), part, (most, whole_from), emit);
     };
     match transfer.pattern {
-        Pattern::Run(len) if len >= whole_from => emit(place, transfer),
+        Pattern::Run(len) if len >= whole_from => {
+            match head_len(transfer.action, transfer.local.ptr) {
+                0 => emit(place, transfer),
+                head => {
+                    part(0, 0, Pattern::Run(head));
+                    part(head, head.cast_signed(), Pattern::Run(len - head));
+                }
+            }
+        }
         Pattern::Run(len) => {
             let step = most - most % WIDEST_ELEMENT;
             for at in (0..len).step_by(step) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use super::endpoint::Milestone;
+use super::fragments::head_len;
 use super::guard::WorkerGuard;
 use super::link::{Rdma, bytes};
 use super::origin::BACKLOG;
@@ -60,10 +61,17 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         }
 
         let is_copied = is_short && action == Action::Put && (is_blocking || pins_pages);
+        let bulk_from = self.network.limits.bulk_from();
         let Worker { origin, outbox, .. } = &mut **self;
         let fences = origin.fences;
-        for (part, len) in by_chunk(place, len) {
-            let data = bytes(local.ptr.wrapping_add(part.offset - place.offset), len);
+        let local_of = |part: Place| local.ptr.wrapping_add(part.offset - place.offset);
+        let parts = by_chunk(place, len).flat_map(|(part, len)| {
+            let head = if len < bulk_from { 0 } else { head_len(action, local_of(part)) };
+            // The head goes last, since it would move the rest up in the kernel's page.
+            [(part.skip(head), len - head), (part, head)]
+        });
+        for (part, len) in parts.filter(|&(_, len)| len > 0) {
+            let data = bytes(local_of(part), len);
             let mut copy = Vec::with_capacity(if is_copied { len } else { 0 });
             if is_copied {
                 // SAFETY: the caller vouches for the local side, and the copy fills the capacity.

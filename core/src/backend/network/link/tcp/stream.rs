@@ -19,7 +19,7 @@ const HEADER: usize = size_of::<usize>();
 /// Shorter messages are read together, and then copied.
 const READ_AHEAD: usize = 4096;
 /// Padding keeps long data where it is within a cache line, as the kernel copies it to the start of a page. AMD's Zen 3
-/// takes four times as long if that moves it up by a few bytes.
+/// is slow if that moves it up by a few bytes.
 const LINE: usize = 64;
 
 /// The messages to one PE.
