@@ -1,8 +1,9 @@
 //! Keeps messages in order on a provider that does not.
 //!
 //! A message's 48-bit tag holds its kind, its sender, and its number among the messages of that kind
-//! from that sender. The segments of collectives have their own numbers. Bulk data is received by its exact tag. Packets are received by their kind alone,
-//! and one that comes early waits here for those before it.
+//! from that sender. The segments of collectives bring their own numbers. Those and bulk data are received by
+//! their exact tags. Packets are received by their kind alone, and one that comes early waits here for those
+//! before it.
 
 use std::collections::{HashMap, VecDeque};
 
