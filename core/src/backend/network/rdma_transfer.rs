@@ -61,12 +61,13 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         }
 
         let is_copied = is_short && action == Action::Put && (is_blocking || pins_pages);
-        let bulk_from = self.network.limits.bulk_from();
+        // An adapter, which pins pages, makes no copy in the kernel.
+        let head_from = if pins_pages { usize::MAX } else { self.network.limits.bulk_from() };
         let Worker { origin, outbox, .. } = &mut **self;
         let fences = origin.fences;
         let local_of = |part: Place| local.ptr.wrapping_add(part.offset - place.offset);
         let parts = by_chunk(place, len).flat_map(|(part, len)| {
-            let head = if len < bulk_from { 0 } else { head_len(action, local_of(part)) };
+            let head = if len < head_from { 0 } else { head_len(action, local_of(part)) };
             // The head goes last, since it would move the rest up in the kernel's page.
             [(part.skip(head), len - head), (part, head)]
         });

@@ -29,7 +29,7 @@ pub(super) struct Ready {
     pub(super) number: u16,
 }
 
-/// The segments for one receiver and channel. The first two queues both have entries only if their first differ.
+/// The segments for one receiver and channel. The first that waits begins once the first notice matches it.
 #[derive(Default)]
 struct SendQueues {
     waiting: VecDeque<(Envelope, *mut [u8])>,
