@@ -9,7 +9,7 @@ pub(crate) use x86::*;
 pub(super) const SHORT_RUN: usize = 32 << 10;
 
 /// Bytes in a cache line.
-pub(super) const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 
 /// How to copy a run whose sides do not overlap.
 #[derive(Clone, Copy)]

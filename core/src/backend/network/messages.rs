@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use super::guard::WorkerGuard;
-use super::link::bytes;
+use super::link::parts;
 use super::matcher::{PostedReceive, Route};
 use super::rendezvous::SEGMENT;
 use super::worker::Worker;
@@ -30,13 +30,6 @@ pub(crate) struct Envelope {
 pub(crate) struct StrayMessage {
     pub(crate) from: usize,
     pub(crate) envelope: Envelope,
-}
-
-/// The parts of `data`, of at most so many bytes: one at least.
-fn parts(data: *mut [u8], most: usize) -> impl Iterator<Item = *mut [u8]> {
-    let part = move |at| bytes(data.cast::<u8>().wrapping_add(at), most.min(data.len() - at));
-    std::iter::successors(Some(0), move |at| Some(at + most).filter(|&at| at < data.len()))
-        .map(part)
 }
 
 impl<M: NodeMemory> WorkerGuard<'_, M> {

@@ -7,7 +7,7 @@ use super::endpoint::{BulkBuffer, Milestone};
 use super::fragments::{self, LocalSide};
 use super::guard::WorkerGuard;
 use super::link::bytes;
-use super::wire::{self, Bulk};
+use super::wire;
 use super::worker::Worker;
 use super::{CompletionGroup, LONGEST_FLAG, Network, NodeMemory, reply};
 use crate::memory::{
@@ -190,13 +190,13 @@ impl<M: NodeMemory> Network<M> {
         fragments::split(place, transfer, (most, whole_from), &mut |place, fragment| {
             let (mut worker, len) = (self.worker(), fragment.pattern.bytes());
             let data = bytes(fragment.local.ptr, len);
-            let (bulk, buffer) = match fragment.action {
+            let buffer = match fragment.action {
                 // SAFETY: the caller vouches for the local side.
                 _ if len <= most => return unsafe { worker.pack(groups, place, fragment) },
-                Action::Get => (Bulk::Get(place), BulkBuffer::Get(data)),
-                _ => (Bulk::Put(place), BulkBuffer::Put(data)),
+                Action::Get => BulkBuffer::Get(data),
+                _ => BulkBuffer::Put(data),
             };
-            worker.send_bulk(place.pe, groups, bulk, buffer);
+            worker.send_bulk(groups, place, buffer);
             worker.throttle(place.pe);
             is_lent = true;
         });

@@ -15,6 +15,7 @@ use super::target::Target;
 use super::wire::{self, Bulk, PacketHeader, PacketKind};
 use super::{FlowLimits, NodeMemory};
 use crate::base::Error;
+use crate::memory::Place;
 
 /// How long a launcher may take to end the job over a dead PE, with a better message than a link's.
 const LAUNCHERS_DELAY: Duration = Duration::from_secs(3);
@@ -161,8 +162,12 @@ impl<M: NodeMemory> Worker<M> {
     }
 
     /// Sends bulk data, in a packet of its own.
-    pub(super) fn send_bulk(&mut self, pe: usize, groups: u64, bulk: Bulk, buffer: BulkBuffer) {
-        let (BulkBuffer::Put(data) | BulkBuffer::Get(data)) = buffer;
+    pub(super) fn send_bulk(&mut self, groups: u64, place: Place, buffer: BulkBuffer) {
+        let pe = place.pe;
+        let (bulk, data) = match buffer {
+            BulkBuffer::Put(data) => (Bulk::Put(place), data),
+            BulkBuffer::Get(data) => (Bulk::Get(place), data),
+        };
         self.seal(pe);
         wire::write_bulk(&mut self.packet(pe, groups).words, bulk, data.len());
         self.origin.with_endpoint(pe, |endpoint| endpoint.seal_with(&mut self.outbox, buffer));

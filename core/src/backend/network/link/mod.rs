@@ -162,17 +162,23 @@ impl BulkTransfer {
         way: Direction,
         data: *mut [u8],
     ) -> Self {
-        let longest = link.longest_message();
-        let part = |at| bytes(data.cast::<u8>().wrapping_add(at), longest.min(data.len() - at));
+        let messages = parts(data, link.longest_message()).filter(|part| !part.is_empty());
         // SAFETY: the caller vouches for the data.
         let begin = |part| unsafe { link.begin(pe, way, part) };
-        Self((0..data.len()).step_by(longest).map(part).map(begin).collect())
+        Self(messages.map(begin).collect())
     }
 
     pub(super) fn is_done(&mut self, link: &mut dyn Link) -> bool {
         while self.0.pop_if(|request| link.is_done(request)).is_some() {}
         self.0.is_empty()
     }
+}
+
+/// The parts of `data`, of at most so many bytes: one at least.
+pub(super) fn parts(data: *mut [u8], most: usize) -> impl Iterator<Item = *mut [u8]> {
+    let part = move |at| bytes(data.cast::<u8>().wrapping_add(at), most.min(data.len() - at));
+    std::iter::successors(Some(0), move |at| Some(at + most).filter(|&at| at < data.len()))
+        .map(part)
 }
 
 /// The `len` bytes at `start`.

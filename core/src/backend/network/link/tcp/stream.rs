@@ -1,6 +1,8 @@
 //! Turns messages into a stream of bytes, and back. Long data goes between the socket and its own buffer.
 //!
-//! A message is a word with its length, tag and padding, then that padding, and then its bytes.
+//! A message is a word with its length, tag and padding, then that padding, and then its bytes. Padding keeps long data where
+//! it is within a cache line, as the kernel copies it to the start of a page. AMD's Zen 3 is slow if that moves it up by a
+//! few bytes.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -11,6 +13,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendFlags, recv, sendmsg};
 
 use crate::backend::network::link::{Tag, bytes};
+use crate::memory::processor::LINE;
 
 /// The bytes of the secret and of the sender's number.
 pub(super) const GREETING: usize = 24;
@@ -18,9 +21,6 @@ pub(super) const TAG_BITS: usize = 12;
 const HEADER: usize = size_of::<usize>();
 /// Shorter messages are read together, and then copied.
 const READ_AHEAD: usize = 4096;
-/// Padding keeps long data where it is within a cache line, as the kernel copies it to the start of a page. AMD's Zen 3
-/// is slow if that moves it up by a few bytes.
-const LINE: usize = 64;
 
 /// The messages to one PE.
 #[derive(Default)]
