@@ -79,7 +79,8 @@ pub fn finish(command: &mut Command) -> Ended {
     std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
     let Ok(output) = receiver.recv_timeout(Duration::from_secs(120)) else {
         kill(pid.cast_signed(), libc::SIGTERM);
-        panic!("it hangs: {command:?}");
+        let ended = receiver.recv_timeout(Duration::from_secs(5)).map(Ended::from);
+        panic!("it hangs: {command:?}\n{ended:#?}");
     };
     output.into()
 }
