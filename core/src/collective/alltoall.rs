@@ -12,6 +12,18 @@ use crate::backend::network::NodeMemory;
 use crate::memory::Local;
 use crate::node::SLOT_BYTES;
 
+/// What a member of an [`alltoallv`] tells another first, in elements.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Announcement {
+    /// Where in its source the other's part begins, and how long that is.
+    origin: usize,
+    count: usize,
+    /// Its longest part, and its whole source.
+    longest: usize,
+    total: usize,
+}
+
 /// The elements that this member and another have for each other.
 struct PairParts {
     /// In this member's source.
@@ -36,27 +48,46 @@ pub(crate) unsafe fn alltoallv<'a>(
 ) -> Vec<usize> {
     let (total, longest) = (counts.iter().sum(), counts.iter().copied().max().unwrap_or(0));
     let outgoing = ranges(counts);
-    let sent = Vec::from_iter(outgoing.iter().map(|part| [part.start, part.len(), longest, total]));
-    let mut coming = vec![[0_usize; 4]; counts.len()];
+    let announce = |part: &Range<usize>| Announcement {
+        origin: part.start,
+        count: part.len(),
+        longest,
+        total,
+    };
+    let sent = Vec::from_iter(outgoing.iter().map(announce));
+    let mut coming = vec![Announcement::default(); counts.len()];
     let (to, from) = (Local::private(coming.as_mut_ptr()), Local::private(sent.as_ptr()));
     // SAFETY: both tables have an entry for each member.
-    unsafe { alltoall(task, Operands::bytes(to, from, size_of::<[usize; 4]>()), [1, 1]) };
-    let counts = Vec::from_iter(coming.iter().map(|[_, count, ..]| *count));
+    unsafe { alltoall(task, Operands::bytes(to, from, size_of::<Announcement>()), [1, 1]) };
+    let counts = Vec::from_iter(coming.iter().map(|it| it.count));
     let dest = dest(counts.iter().copied().fold(0, usize::saturating_add));
-    let on_node = || task.team.local_members.iter().map(|member| coming[member.rank]);
-    let longest = [2, 3].map(|field| on_node().map(|it| it[field]).max().unwrap_or(0));
+    let on_node = task.team.local_members.iter().map(|member| coming[member.rank]);
+    let longest = on_node.fold([0; 2], |[part, all], it| [it.longest.max(part), it.total.max(all)]);
     let incoming = ranges(&counts);
     let pair = |member: usize| PairParts {
         outgoing: outgoing[member].clone(),
         incoming: incoming[member].clone(),
-        origin: coming[member][0],
+        origin: coming[member].origin,
     };
     if size > 0 {
         let buffers = [dest, source].map(|buffer| Elements::packed(buffer, size));
         // SAFETY: the caller vouches for the buffers, and each part is what its member announced.
-        unsafe { send_parts(task, buffers, &pair, longest, false) };
+        unsafe { send_parts(task, buffers, &pair, longest, padded_len(&coming, size)) };
     }
     counts
+}
+
+/// Whether parts of `len` bytes among `members` share messages.
+fn go_together(members: usize, len: usize) -> bool {
+    members > 3 && (1..=schedules::SMALL_PART).contains(&len)
+}
+
+/// The bytes to pad the parts of `all` members to, if they are to share messages. Padding must cost little beside
+/// the announcements or the data, for a few parts among many members are faster each in a message of its own.
+fn padded_len(all: &[Announcement], size: usize) -> Option<usize> {
+    let len = all.iter().map(|it| it.longest).max()?.saturating_mul(size);
+    let mean = || all.iter().map(|it| it.total * size).sum::<usize>() / all.len().pow(2);
+    (go_together(all.len(), len) && len <= size_of::<Announcement>().max(4 * mean())).then_some(len)
 }
 
 fn ranges(counts: &[usize]) -> Vec<Range<usize>> {
@@ -87,19 +118,19 @@ pub(crate) unsafe fn alltoall(task: &Task, operands: Operands, strides: [isize; 
         let part = member * count..(member + 1) * count;
         PairParts { outgoing: part.clone(), incoming: part, origin: me * count }
     };
-    let together = n > 3 && len <= schedules::SMALL_PART;
+    let padded = go_together(n, len).then_some(len);
     // SAFETY: the caller vouches for the buffers.
-    unsafe { send_parts(task, buffers, &pair, [count, n * count], together) };
+    unsafe { send_parts(task, buffers, &pair, [count, n * count], padded) };
 }
 
-/// `longest` is as in [`Parts`]. With `together`, all parts are alike, and between nodes they share messages.
+/// `longest` is as in [`Parts`]. Between nodes, parts that are `padded` to so many bytes share messages.
 #[inline]
 unsafe fn send_parts(
     task: &Task,
     [dest, mut source]: [Elements; 2],
     pair: &impl Fn(usize) -> PairParts,
     longest: [usize; 2],
-    together: bool,
+    padded: Option<usize>,
 ) {
     let (team, last) = (task.team, pair(task.team.n_pes() - 1));
     let (counts, size) = ([last.incoming.end, last.outgoing.end], dest.size);
@@ -136,24 +167,43 @@ unsafe fn send_parts(
         });
         task.node().complete_gpu();
         leaving.copy_from(task, source, counts[1]);
-        if together {
-            schedules::alltoall(
+        let parts = |member| {
+            let PairParts { outgoing, incoming, .. } = pair(member);
+            [(leaving, outgoing), (arriving, incoming)]
+                .map(|(of, part)| span(of.first.ptr, part.start * size, part.len() * size))
+        };
+        let is_far = |member: usize| nodes.node_of[member] != nodes.node_of[team.my_pe()];
+        match padded {
+            Some(len) => schedules::alltoall(&all_members(task), parts, len),
+            None => schedules::pairwise(
                 &all_members(task),
-                arriving.first.ptr,
-                leaving.first.ptr,
-                longest[0] * size,
-            );
-        } else {
-            let bytes = |of: Elements, part: Range<usize>| {
-                span(of.first.ptr, part.start * size, part.len() * size)
-            };
-            let parts = |member| {
-                let PairParts { outgoing, incoming, .. } = pair(member);
-                (nodes.node_of[member] != nodes.node_of[team.my_pe()])
-                    .then(|| [bytes(leaving, outgoing), bytes(arriving, incoming)])
-            };
-            schedules::pairwise(&all_members(task), parts, || on_node(arriving));
+                |member| is_far(member).then(|| parts(member)),
+                || on_node(arriving),
+            ),
         }
         dest.copy_from(task, arriving, counts[0]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_parts_share_messages_unless_they_are_few() {
+        let padded = |count: fn(usize, usize) -> usize| {
+            let of = |from| {
+                let counts = (0..100).map(|to| count(from, to));
+                let (longest, total) = (counts.clone().max().unwrap(), counts.sum());
+                Announcement { longest, total, ..Announcement::default() }
+            };
+            padded_len(&Vec::from_iter((0..100).map(of)), 8)
+        };
+        assert_eq!(padded(|from, to| (from + to) % 33), Some(256));
+        assert_eq!(padded(|from, to| (from + to) % 34), None);
+        assert_eq!(padded(|_, to| if to == 7 { 4 } else { 0 }), Some(32), "a gather");
+        assert_eq!(padded(|from, _| if from == 7 { 4 } else { 0 }), Some(32), "a scatter");
+        assert_eq!(padded(|from, to| if to == from + 1 { 5 } else { 0 }), None, "a chain");
+        assert_eq!(padded(|_, _| 0), None);
     }
 }

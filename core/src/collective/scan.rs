@@ -22,7 +22,10 @@ pub(crate) unsafe fn scan(task: &Task, operands: Operands, reduction: Reduction,
         if let Some(nodes) = &task.team.nodes {
             let by_nodes = nodes.node_of.is_sorted();
             let scan = if by_nodes { scan_by_nodes } else { scan_by_messages };
-            barrier(task);
+            // In any other scan, each member hears from all.
+            if len == 0 || len >= schedules::LARGE {
+                barrier(task);
+            }
             operands
                 .chunks(CHUNK_BETWEEN_NODES)
                 .for_each(|chunk| scan(task, chunk, reduction, inclusive));

@@ -232,7 +232,10 @@ impl<M: NodeMemory> Worker<M> {
         }
         self.watch(true);
         self.outbox.is_away |= has_left;
+        self.target.has_served = false;
         let polls = (0..POLLS_IN_A_ROW).take_while(|_| self.poll_without_acks()).count();
+        // A link's own descriptor also tells of a collective's messages, which the program would have come for.
+        let was_needed = self.target.has_served || self.outbox.doorbell.is_some();
         // A program that has seen a flag and wants the worker will mostly answer, and so acknowledge.
         if !is_wanted() {
             self.outbox.send_urgent_acks();
@@ -242,7 +245,7 @@ impl<M: NodeMemory> Worker<M> {
         if polls > 0 || by_arrival {
             progress.run.note_request(continues && progress.program_seen < progress.served);
             progress.served = now;
-            if has_left {
+            if has_left && was_needed {
                 progress.note_need(now);
             }
         } else {

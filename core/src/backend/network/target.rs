@@ -32,6 +32,8 @@ pub(super) struct Target {
     pub(super) registrations: Registrations,
     /// Whether a record may have changed a flag, since this was last cleared.
     pub(super) has_set_flag: bool,
+    /// Likewise, whether a record has been an operation on memory, and so no part of a collective.
+    pub(super) has_served: bool,
 }
 
 impl Target {
@@ -156,8 +158,12 @@ impl Target {
                     response.extend(key.map(|word| word as usize));
                     continue;
                 }
-                Record::Bulk { bulk, len } => return Ok(Some((bulk, len))),
+                Record::Bulk { bulk, len } => {
+                    self.has_served = true;
+                    return Ok(Some((bulk, len)));
+                }
             };
+            self.has_served = true;
             // The records of a burst are mostly alike, and a wrong guess does no harm.
             if let Some(offset) = reader.guess_offset(LOOKAHEAD, left - reader.left())
                 && let Some(region) = node.region(segment)

@@ -11,7 +11,7 @@ use crate::collective::Operands;
 use crate::memory::copy;
 
 /// From this size on, bytes count for more than steps.
-const LARGE: usize = 32 << 10;
+pub(in crate::collective) const LARGE: usize = 32 << 10;
 
 /// What a large broadcast passes on at a time.
 const PIPELINED: usize = 512 << 10;
@@ -187,23 +187,25 @@ pub(in crate::collective) unsafe fn pairwise(
     peers.await_sends();
 }
 
-/// An all-to-all of parts of `len` bytes, by Bruck's algorithm. A part moves once for each bit in the distance to
-/// its receiver.
+/// [`pairwise`] by Bruck's algorithm, with each part padded to `len` bytes. A part moves once for each bit in the
+/// distance to its receiver.
 pub(in crate::collective) unsafe fn alltoall(
     peers: &impl Messenger,
-    dest: *mut u8,
-    source: *const u8,
+    parts: impl Fn(usize) -> [*mut [u8]; 2],
     len: usize,
 ) {
-    let (me, size, mut room) = (peers.me(), peers.size(), HostBuffer::default());
+    let (me, size) = (peers.me(), peers.size());
     // At most half of the parts have any one bit.
-    let (by_distance, half) = (room.room(2 * size * len), size / 2 * len);
-    // SAFETY: the caller vouches for the buffers, and the room holds all parts and two halves.
+    let (mut room, half) = (vec![0_u8; 2 * size * len], size / 2 * len);
+    let by_distance = room.as_mut_ptr();
+    // SAFETY: the caller vouches for the parts and their lengths, and the room holds all of them and two halves.
     unsafe {
         let (outgoing, incoming) =
             (by_distance.add(size * len), by_distance.add(size * len + half));
-        copy::bytes(by_distance, source.add(me * len), (size - me) * len);
-        copy::bytes(by_distance.add((size - me) * len), source, me * len);
+        for distance in 0..size {
+            let [part, _] = parts((me + distance) % size);
+            copy::bytes(by_distance.add(distance * len), part.cast(), part.len());
+        }
         for distance in distances(size) {
             let each_run = |visit: &dyn Fn(*mut u8, usize, usize)| {
                 let (mut first, mut packed) = (distance, 0);
@@ -221,15 +223,14 @@ pub(in crate::collective) unsafe fn alltoall(
             each_run(&|run, at, len| run.copy_from_nonoverlapping(incoming.add(at), len));
         }
         for distance in 0..size {
-            by_distance
-                .add(distance * len)
-                .copy_to(dest.add((me + size - distance) % size * len), len);
+            let [_, part] = parts((me + size - distance) % size);
+            copy::bytes(part.cast(), by_distance.add(distance * len), part.len());
         }
     }
 }
 
 /// Leaves the inclusive scan in the source, and the exclusive one in the destination. Small data doubles its reach
-/// at each step. Large data goes up a binary tree and down again.
+/// at each step, round a ring, so that each peer hears from all. [`LARGE`] data goes up a binary tree and down again.
 pub(in crate::collective) unsafe fn scan(peers: &impl Messenger, both: Operands, kernel: ReduceFn) {
     let (with_own, before, count, len) = (both.source.ptr, both.dest.ptr, both.count, both.len());
     let (me, size, mut spare, mut has_before) =
@@ -246,15 +247,19 @@ pub(in crate::collective) unsafe fn scan(peers: &impl Messenger, both: Operands,
                 false => copy::bytes(before, spare, len),
             }
         };
-        let mut take = |from: Option<usize>, to| {
-            peers.step(with(to, with_own), with(from, spare));
-            from.inspect(|_| take_spare());
-        };
         if len < LARGE {
             for distance in distances(size) {
-                take(me.checked_sub(distance), Some(me + distance).filter(|&to| to < size));
+                let (to, from) = ((me + distance) % size, (me + size - distance) % size);
+                peers.step(with(Some(to), with_own), with(Some(from), spare));
+                if from < me {
+                    take_spare();
+                }
             }
         } else {
+            let mut take = |from: Option<usize>| {
+                peers.step(None, with(from, spare));
+                from.inspect(|_| take_spare());
+            };
             // Each subtree has a range of peers, and the middle one as its root.
             let root =
                 |range: Range<usize>| (!range.is_empty()).then(|| range.start.midpoint(range.end));
@@ -266,17 +271,17 @@ pub(in crate::collective) unsafe fn scan(peers: &impl Messenger, both: Operands,
                 );
             }
             let (left, right) = (root(range.start..me), root(me + 1..range.end));
-            take(left, None);
+            take(left);
             if range.end < size {
                 peers.step(None, with(right, spare));
                 right.inspect(|_| kernel(spare, with_own, spare, count));
                 peers.step(with(parent, if right.is_some() { spare } else { with_own }), None);
             }
             if range.start > 0 {
-                take(parent, None);
+                take(parent);
                 peers.step(with(left, spare), None);
             }
-            take(None, right);
+            peers.step(with(right, with_own), None);
         }
         if !has_before {
             before.write_bytes(0, len);

@@ -176,15 +176,17 @@ fn alltoall(link: &CountingLink, len: usize) {
     let (size, me, part) = (link.size(), link.me, len.div_ceil(link.size()));
     let (mut source, mut dest) = (counting(2 * me * part, size * part), vec![255; size * part]);
     let (to, from) = (dest.as_mut_ptr(), source.as_mut_ptr());
+    let parts = |peer| [from, to].map(|buffer| span(buffer, peer * part, part));
     // SAFETY: both buffers have a part for each node.
     unsafe {
         if part <= schedules::SMALL_PART {
-            schedules::alltoall(link, to, from, part);
+            schedules::alltoall(link, parts, part);
         } else {
-            let parts = |peer| Some([from, to].map(|buffer| span(buffer, peer * part, part)));
-            schedules::pairwise(link, parts, || {
-                to.add(me * part).copy_from(from.add(me * part), part)
-            });
+            schedules::pairwise(
+                link,
+                |peer| Some(parts(peer)),
+                || to.add(me * part).copy_from(from.add(me * part), part),
+            );
         }
     }
     let all = counting(me * part, 2 * size * part);
