@@ -10,6 +10,7 @@ use crate::{Case, CaseResult, case, numbers};
 
 pub(crate) const CASES: &[Case] = &[
     case!(Pe(small_operations_share_packets) on ["1+1"]),
+    case!(Pe(the_end_of_a_run_of_broadcasts_arrives_by_itself) on ["1+1", "1+1+1+1"]),
     case!(Pe(a_lock_waiter_does_not_flood_the_link) on ["1+1"]),
     case!(Pe(memory_is_bounded_when_all_flood_one) on ["3+1"]),
     case!(Pe(only_several_nodes_need_a_progress_thread) on ["2", "1+1"]),
@@ -45,6 +46,26 @@ fn small_operations_share_packets(world: &World) -> CaseResult {
     for (name, at_least_to_a_segment, work) in works {
         let sent = segments(world, work) as usize;
         assert!(sent * at_least_to_a_segment < 2 * COUNT, "{name} took {sent} segments");
+    }
+    Ok(())
+}
+
+/// The root makes no call after its last broadcast.
+fn the_end_of_a_run_of_broadcasts_arrives_by_itself(world: &World) -> CaseResult {
+    let done = world.alloc::<usize>(1)?;
+    for (round, len) in [1, 200, 1900].into_iter().enumerate() {
+        let mut data = vec![0; len];
+        for number in 0..3000 {
+            data[len - 1] = number + world.my_pe();
+            world.broadcast_in_place(&mut data, 0);
+            assert_eq!(data[len - 1], number);
+        }
+        if world.my_pe() > 0 {
+            world.atomic_fetch_inc(done.at(0), 0);
+        }
+        while world.my_pe() == 0 && done.at(0).read() < (round + 1) * (world.n_pes() - 1) {
+            std::thread::yield_now();
+        }
     }
     Ok(())
 }

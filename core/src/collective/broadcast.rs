@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::internode::{HostBuffer, leaders_with, schedules, span};
+use super::internode::{HostBuffer, leaders_of_broadcast, schedules, span};
 use super::operands::CHUNK;
 use super::staging::{expose, in_place, resolve};
 use super::{Operands, Task, barrier};
@@ -120,7 +120,7 @@ unsafe fn broadcast_across_nodes(task: &Task, operands: Operands, root: usize) {
         (task.team, Operands::bytes(operands.dest, operands.source, operands.len()));
     let root_node = team.nodes.as_ref().map_or(0, |nodes| nodes.node_of[root] as usize);
     let local_root = team.local_members.iter().position(|member| member.rank == root).unwrap_or(0);
-    let (leaders, mut spare) = (leaders_with(task, root), HostBuffer::default());
+    let (leaders, mut spare) = (leaders_of_broadcast(task, root), HostBuffer::default());
     task.leave_early();
     for chunk in bytes.chunks(CHUNK_BETWEEN_NODES).chain((bytes.count == 0).then_some(bytes)) {
         let cost = team.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;

@@ -4,13 +4,23 @@
 //! the first few that follow a fence, which mostly tell the target of the others. The rest are a burst,
 //! and are held. Their packets leave when they are full, when any thread waits, or when a timer runs
 //! out. That timer is short, and grows only as long as records keep coming.
+//!
+//! The messages of a long run of broadcasts are held too. PEs wait for those, so their timer never grows.
 
 use std::time::{Duration, Instant};
+
+use super::Envelope;
 
 /// How many records are sent at once: in all, and to one PE. Two cover a put and its flag.
 const EAGER: usize = 8;
 const EAGER_TO_ONE: usize = 2;
 const EAGER_AFTER_FENCES: usize = 2;
+
+/// How many broadcasts in a row are sent at once. Together they take longer than a hold and its timer.
+const EAGER_BROADCASTS: u32 = 16;
+
+/// A pause takes one broadcast off the run for each such time. So the run outlasts the timer's own interruption.
+const PAUSE_PER_BROADCAST: Duration = Duration::from_micros(4);
 
 /// How long a packet is held: at first, and at most for every 128 PEs that the burst goes to. With
 /// a fixed time, a burst to thousands of PEs would send each record alone.
@@ -38,6 +48,32 @@ pub(super) struct Burst {
     held: u32,
     /// When the open packets must leave, if there are any.
     pub(super) deadline: Option<Instant>,
+}
+
+/// Broadcasts that a PE sends on one channel in quick succession, with no other collective between them.
+#[derive(Default)]
+pub(super) struct BroadcastRun {
+    len: u32,
+    /// The last message, and when the PE was done with that.
+    last: Option<(Envelope, Instant)>,
+}
+
+impl BroadcastRun {
+    /// Whether the message of `call` may be held.
+    pub(super) fn holds(&mut self, call: Envelope, now: Instant) -> bool {
+        let longer = |(last, at): (Envelope, Instant)| {
+            let calls = call.number.wrapping_sub(last.number);
+            let lost = (now - at).div_duration_f32(PAUSE_PER_BROADCAST) as u32;
+            (last.channel == call.channel && calls <= 1)
+                .then(|| (self.len + calls as u32).min(3 * EAGER_BROADCASTS).saturating_sub(lost))
+        };
+        self.len = self.last.and_then(longer).unwrap_or(0);
+        self.len >= EAGER_BROADCASTS
+    }
+
+    pub(super) fn note(&mut self, call: Envelope, now: Instant) {
+        self.last = Some((call, now));
+    }
 }
 
 impl Burst {
@@ -87,6 +123,12 @@ impl Burst {
         self.deadline.is_none().then(|| *self.deadline.insert(self.latest + self.hold))
     }
 
+    /// Notes that a message is held from `now` on, and gives the deadline.
+    pub(super) fn note_held_message(&mut self, now: Instant) -> Instant {
+        let latest = now + SHORTEST_HOLD;
+        *self.deadline.insert(self.deadline.map_or(latest, |deadline| deadline.min(latest)))
+    }
+
     /// Notes that the timer has sent the packets to so many `pes`.
     pub(super) fn note_timeout(&mut self, pes: usize) {
         let goes_on =
@@ -107,5 +149,30 @@ impl Burst {
             self.hold = self.hold.max(LONGEST_HOLD.min(self.hold * 2));
         }
         is_holding
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_unbroken_run_of_broadcasts_is_held() {
+        let now = Instant::now();
+        let (next, us) = (Envelope { channel: 7, number: 1000, tag: 0 }, Duration::from_micros);
+        for (call, pause, is_held) in [
+            (next, us(100), true),
+            (next, us(150), false),
+            (Envelope { number: 1001, ..next }, us(0), false),
+            (Envelope { channel: 8, ..next }, us(0), false),
+        ] {
+            let mut run = BroadcastRun::default();
+            // Each call has a message for each of three children.
+            for number in (0..next.number).flat_map(|number| [number; 3]) {
+                assert_eq!(run.holds(Envelope { number, ..next }, now), number >= 16);
+                run.note(Envelope { number, ..next }, now);
+            }
+            assert_eq!(run.holds(call, now + pause), is_held);
+        }
     }
 }

@@ -67,6 +67,24 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         // What stayed behind a full window would leave only when the progress thread next looks.
         self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_sent(number));
     }
+
+    /// [`Self::send_short`] for a broadcast, whose message may wait for others to share its packet.
+    unsafe fn send_or_hold_message(&mut self, pe: usize, envelope: Envelope, data: *mut [u8]) {
+        let now = Instant::now();
+        // SAFETY: the caller vouches for the data.
+        unsafe {
+            if self.origin.broadcasts.holds(envelope, now)
+                && self.origin.has_room(pe, 2 * data.len())
+            {
+                wire::write_message(&mut self.packet(pe, 0).words, envelope, data);
+                let deadline = self.origin.burst.note_held_message(now);
+                self.progress.alarm.wake_by(deadline);
+            } else {
+                self.send_short(pe, envelope, data);
+            }
+        }
+        self.origin.broadcasts.note(envelope, Instant::now());
+    }
 }
 
 impl<M: NodeMemory> Network<M> {
@@ -93,6 +111,17 @@ impl<M: NodeMemory> Network<M> {
         progress.alarm.stop();
         // It begins with the next wait, so that this PE's own notices are ahead of the data.
         target.sends_to_try.push((pe, envelope.channel));
+    }
+
+    /// [`Self::send`] for a PE that may leave its call without waiting for anything.
+    pub(crate) unsafe fn send_one_way(&self, pe: usize, envelope: Envelope, data: *mut [u8]) {
+        // SAFETY: the caller vouches for the data.
+        unsafe {
+            match data.len() <= self.limits.fragment() / 4 {
+                true => self.worker().send_or_hold_message(pe, envelope, data),
+                false => self.send(pe, envelope, data),
+            }
+        }
     }
 
     /// How many segments of long messages to `pe` are not complete, or the notice that is in their way.

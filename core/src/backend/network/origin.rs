@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::burst::Burst;
+use super::burst::{BroadcastRun, Burst};
 use super::endpoint::{Endpoint, Packet};
 use super::outbox::Outbox;
 use super::pe_set::PeSet;
@@ -26,6 +26,7 @@ pub(super) struct Origin {
     /// Endpoints whose oldest packet has bulk data.
     with_bulk: usize,
     pub(super) burst: Burst,
+    pub(super) broadcasts: BroadcastRun,
     /// The fences that operations have followed so far.
     pub(super) fences: u64,
     /// The threads that wait for responses.
@@ -44,6 +45,7 @@ impl Origin {
             backlog: 0,
             with_bulk: 0,
             burst,
+            broadcasts: BroadcastRun::default(),
             fences: 0,
             askers: 0,
         }

@@ -38,8 +38,8 @@ pub(super) struct NetworkMessenger<'a> {
     network: &'a Network<LocalNode>,
     /// The world PE that acts for each node, unless all members take part.
     leaders: Option<&'a [usize]>,
-    /// A node for which another than its leader acts, and that world PE.
-    substitute: Option<(usize, usize)>,
+    /// In a broadcast, the root's node and its world PE, which acts for that node in place of the leader.
+    root: Option<(usize, usize)>,
     me: usize,
     /// The world PEs whose sends still use this one's buffers.
     borrowers: RefCell<Vec<usize>>,
@@ -54,12 +54,15 @@ pub(super) fn leaders<'a>(task: &'a Task) -> Option<NetworkMessenger<'a>> {
 }
 
 /// [`leaders`], where member `root` acts for its node.
-pub(super) fn leaders_with<'a>(task: &'a Task, root: usize) -> Option<NetworkMessenger<'a>> {
+pub(super) fn leaders_of_broadcast<'a>(
+    task: &'a Task,
+    root: usize,
+) -> Option<NetworkMessenger<'a>> {
     let (nodes, me) = (task.team.nodes.as_ref()?, task.team.my_pe());
     let is_with_root = nodes.node_of[me] == nodes.node_of[root];
     (if is_with_root { me == root } else { task.team.local_rank == 0 }).then(|| {
         let mut messenger = all_members(task).among(&nodes.leaders, nodes.node_of[me]);
-        messenger.substitute = Some((nodes.node_of[root] as usize, task.team.world_pe(root)));
+        messenger.root = Some((nodes.node_of[root] as usize, task.team.world_pe(root)));
         messenger
     })
 }
@@ -68,7 +71,7 @@ pub(super) fn leaders_with<'a>(task: &'a Task, root: usize) -> Option<NetworkMes
 pub(super) fn all_members<'a>(task: &'a Task) -> NetworkMessenger<'a> {
     let network = task.job.network.as_deref().expect("a team that spans nodes has a network");
     let (me, (borrowers, waiter)) = (task.team.my_pe(), Default::default());
-    NetworkMessenger { task, network, leaders: None, substitute: None, me, borrowers, waiter }
+    NetworkMessenger { task, network, leaders: None, root: None, me, borrowers, waiter }
 }
 
 impl<'a> NetworkMessenger<'a> {
@@ -87,7 +90,7 @@ impl<'a> NetworkMessenger<'a> {
     }
 
     fn world_pe(&self, peer: usize) -> usize {
-        match (self.substitute, self.leaders) {
+        match (self.root, self.leaders) {
             (Some((node, pe)), _) if node == peer => pe,
             (_, Some(leaders)) => leaders[peer],
             _ => self.task.team.world_pe(peer),
@@ -128,7 +131,12 @@ impl Messenger for NetworkMessenger<'_> {
             self.borrowers.borrow_mut().push(pe);
         }
         // SAFETY: the caller vouches for the data.
-        unsafe { self.network.send(pe, self.task.envelope(), data) };
+        unsafe {
+            match self.root {
+                Some(_) => self.network.send_one_way(pe, self.task.envelope(), data),
+                None => self.network.send(pe, self.task.envelope(), data),
+            }
+        }
     }
 
     unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
