@@ -39,6 +39,12 @@ pub(crate) struct Wait<'a> {
 }
 
 impl Job {
+    /// Keeps the progress thread asleep until the result is dropped. Meanwhile only this thread's waits serve other
+    /// nodes, so it must do little else.
+    pub fn take_over_progress(&self) -> impl Sized {
+        self.network.as_ref().and_then(|network| network.begin_wait())
+    }
+
     /// Returns once `done` does, serving other nodes meanwhile.
     #[inline(always)]
     pub(crate) fn wait(&self, wait: Wait, mut done: impl FnMut() -> bool) {

@@ -1,6 +1,6 @@
 //! The messages of collectives: sends and receives between host buffers.
 //!
-//! A short message is sent at once, in packets, and the [`matcher`](super::matcher) finds its receive. A long one waits
+//! A short message is sent in packets, and the [`matcher`](super::matcher) finds its receive. A long one waits
 //! for its receive, in a [`rendezvous`](super::rendezvous). Both ends know a message's length, and so split it alike.
 
 use std::time::Instant;

@@ -17,6 +17,9 @@ use crate::{Error, ErrorKind, Handle, Result, SymSlice, Team, Uneven};
 
 const DEFAULT_SLOT: usize = 128 << 10;
 
+/// A round between nodes costs several messages, so a small team shares so many bytes among larger slots.
+const SLOTS_BETWEEN_NODES: usize = 8 << 20;
+
 /// The most bytes of new items in one round.
 const MOST_NEW: usize = 4 << 20;
 
@@ -122,10 +125,12 @@ impl<T: Pod> OutgoingSlices<'_, '_, T> {
 }
 
 impl Exchange {
-    /// Collective. An exchange on the team of `handle`, with buffers of 128 KiB.
+    /// Collective. An exchange on the team of `handle`, with buffers of at least 128 KiB.
     #[track_caller]
     pub fn new(handle: &impl Handle) -> Result<Self> {
-        Self::with_buffers(handle, DEFAULT_SLOT)
+        let team = handle.context().team();
+        let share = if team.is_on_one_node() { 0 } else { SLOTS_BETWEEN_NODES / team.n_pes() };
+        Self::with_buffers(handle, share.clamp(DEFAULT_SLOT, 4 * DEFAULT_SLOT))
     }
 
     /// Collective. An exchange with buffers of so many `bytes`, from 64 to 1 GiB. An item or a slice must be 48
@@ -299,9 +304,8 @@ impl<'a, T: Pod, F: Fn(&[T], usize) -> usize> ExchangeRun<'a, T, F> {
         let (team, me) = (self.out.team, self.out.team.my_pe());
         let has_work = !is_exhausted || self.out.buckets.iter().any(|bucket| !bucket.is_empty());
         self.exchange.round += 1;
-        self.send();
 
-        // Its own items keep this PE busy while the others' are on their way.
+        // Its own items come first. What arrived while it was busy with them would need the progress thread.
         let own = &mut self.out.buckets[me];
         self.arrived.clear();
         match own.len() - (self.fit)(own, self.most.max(self.new)) {
@@ -311,6 +315,8 @@ impl<'a, T: Pod, F: Fn(&[T], usize) -> usize> ExchangeRun<'a, T, F> {
         if !self.arrived.is_empty() {
             handler(&self.arrived, &mut self.out);
         }
+        let serving = team.context().job().take_over_progress();
+        self.send();
         let mut waiting = 0;
         for bucket in &mut self.out.buckets {
             waiting += bucket.len();
@@ -325,6 +331,7 @@ impl<'a, T: Pod, F: Fn(&[T], usize) -> usize> ExchangeRun<'a, T, F> {
         let state = team.or_reduce_value(
             if has_work { HAS_WORK } else { 0 } | if waiting > self.new { HAS_BACKLOG } else { 0 },
         );
+        drop(serving);
         self.any_has_backlog = state & HAS_BACKLOG != 0;
         self.receive(handler);
         state & HAS_WORK != 0
@@ -335,27 +342,27 @@ impl<'a, T: Pod, F: Fn(&[T], usize) -> usize> ExchangeRun<'a, T, F> {
         let (team, round) = (self.out.team, self.exchange.round);
         for channel in &self.exchange.routes.channels {
             let (slot, mut used) = (self.exchange.slot(channel.slot), HEADER);
+            let put =
+                |at, bytes: &[u8]| team.put(slot.slice(at..at + bytes.len()), bytes, channel.peer);
+            // The first run's header goes with the slot's, which spares a message.
+            let mut first = None;
             for &destination in &channel.destinations {
                 let bucket = &mut self.out.buckets[destination];
                 let len =
                     (self.fit)(bucket, slot.len().saturating_sub(used + HEADER) / size_of::<T>());
                 if len > 0 {
                     let (kept, header) = (bucket.len() - len, [destination as u64, len as u64]);
-                    for bytes in
-                        [bytemuck::bytes_of(&header), bytemuck::cast_slice(&bucket[kept..])]
-                    {
-                        team.put(slot.slice(used..used + bytes.len()), bytes, channel.peer);
-                        used += bytes.len();
+                    match first {
+                        None => first = Some(header),
+                        Some(_) => put(used, bytemuck::bytes_of(&header)),
                     }
+                    put(used + HEADER, bytemuck::cast_slice(&bucket[kept..]));
+                    used += HEADER + len * size_of::<T>();
                     bucket.truncate(kept);
                 }
             }
-            if used > HEADER {
-                team.put(
-                    slot.slice(..HEADER),
-                    bytemuck::bytes_of(&[round, used as u64]),
-                    channel.peer,
-                );
+            if let Some(first) = first {
+                put(0, bytemuck::bytes_of(&[[round, used as u64], first]));
             }
         }
     }
