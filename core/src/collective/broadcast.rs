@@ -123,8 +123,8 @@ unsafe fn broadcast_across_nodes(task: &Task, operands: Operands, root: usize) {
     let (leaders, mut spare) = (leaders_of_broadcast(task, root), HostBuffer::default());
     task.leave_early();
     for chunk in bytes.chunks(CHUNK_BETWEEN_NODES).chain((bytes.count == 0).then_some(bytes)) {
-        let cost = team.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;
-        team.broadcast_cost.store(if cost > MOST_AHEAD { 0 } else { cost }, Relaxed);
+        let cost = team.collectives.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;
+        team.collectives.broadcast_cost.store(if cost > MOST_AHEAD { 0 } else { cost }, Relaxed);
         if cost > MOST_AHEAD {
             barrier(task);
         }

@@ -177,7 +177,7 @@ unsafe fn by_kernel(
     parts: Parts,
     readings: &[(usize, Range<usize>, Elements)],
 ) -> bool {
-    if task.team.kernel_refuses.load(Relaxed) {
+    if task.team.collectives.kernel_refuses.load(Relaxed) {
         return false;
     }
     let (source, everyone) = (parts.source, 0..task.members());
@@ -204,7 +204,7 @@ unsafe fn by_kernel(
     let step = task.share_value(has_read);
     // SAFETY: as above.
     let have_all = everyone.into_iter().all(|member| unsafe { Task::shared(step, member) });
-    task.team.kernel_refuses.store(!have_all, Relaxed);
+    task.team.collectives.kernel_refuses.store(!have_all, Relaxed);
     have_all
 }
 

@@ -46,7 +46,7 @@ impl Task<'_> {
     pub(super) fn describe(&self) -> String {
         let team = if self.is_on_world() { String::new() } else { format!(" in {}", self.team) };
         // SAFETY: this thread has the team to itself.
-        let earlier = unsafe { (*self.team.history.get()).earlier() };
+        let earlier = unsafe { (*self.team.collectives.history.get()).earlier() };
         let earlier: Vec<_> =
             earlier.map(|(name, site)| format!("{name}{}", self.job.earlier_at(site))).collect();
         let (name, signature, origin) = (self.name, self.signature, self.team.origin.words());

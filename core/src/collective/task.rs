@@ -31,7 +31,7 @@ impl Drop for Task<'_> {
     #[inline]
     fn drop(&mut self) {
         self.end_watch();
-        self.team.busy.store(false, Release);
+        self.team.collectives.busy.store(false, Release);
     }
 }
 
@@ -60,7 +60,8 @@ impl BarrierGroup for Task<'_> {
     }
 
     fn mismatch(&self, member: usize, tag: u64) -> ! {
-        let number = self.envelope().number - u64::from(self.team.is_unsettled.load(Relaxed));
+        let number =
+            self.envelope().number - u64::from(self.team.collectives.is_unsettled.load(Relaxed));
         let theirs = Envelope { tag, number, ..self.envelope() };
         self.end_in_mismatch(self.team.local_members[member].place.pe, theirs)
     }
@@ -69,7 +70,7 @@ impl BarrierGroup for Task<'_> {
 /// The collective that this thread has `team` to itself for.
 fn current_id(team: &TeamState) -> CollectiveId {
     // SAFETY: only a task calls this, and so no other thread uses the history.
-    let number = unsafe { (*team.history.get()).count() } as u64;
+    let number = unsafe { (*team.collectives.history.get()).count() } as u64;
     // Each node has a team with id 1.
     CollectiveId {
         team: mix(team.id, team.world_pe(0) as u64),
@@ -116,9 +117,10 @@ fn settle(
     let (job, watched) = (team.job(), ManuallyDrop::new(None));
     let task =
         ManuallyDrop::new(Task { team, job, name, tag: signature.tag(), signature, site, watched });
-    let count = team.barrier_count.load(Relaxed);
-    NodeBarrier { group: &*task, count, tag: team.unsettled_tag.load(Relaxed) }.await_all();
-    team.is_unsettled.store(false, Relaxed);
+    let count = team.collectives.barrier_count.load(Relaxed);
+    NodeBarrier { group: &*task, count, tag: team.collectives.unsettled_tag.load(Relaxed) }
+        .await_all();
+    team.collectives.is_unsettled.store(false, Relaxed);
 }
 
 /// Room on the stack for one slot's worth of data.
@@ -151,8 +153,8 @@ impl<'a> Task<'a> {
         site: &'static Location<'static>,
     ) -> Checked<Self> {
         let task = Self::reserve(team, name, signature, site)?;
-        team.calls.store(team.calls.load(Relaxed) + 1, Relaxed);
-        if team.is_unsettled.load(Relaxed) {
+        team.collectives.calls.store(team.collectives.calls.load(Relaxed) + 1, Relaxed);
+        if team.collectives.is_unsettled.load(Relaxed) {
             settle(team, name, signature, site);
         }
         Ok(task)
@@ -169,11 +171,11 @@ impl<'a> Task<'a> {
         let job = team.job();
         job.check_running(name)?;
         // Pairs with the release in `drop`.
-        if team.busy.swap(true, Acquire) {
+        if team.collectives.busy.swap(true, Acquire) {
             return misuse!("{name} while another thread is in a collective on the same team");
         }
         // SAFETY: this thread has the team to itself.
-        unsafe { (*team.history.get()).push((name, site)) };
+        unsafe { (*team.collectives.history.get()).push((name, site)) };
         job.end_poll();
         Ok(Self {
             team,
@@ -217,7 +219,7 @@ impl<'a> Task<'a> {
     pub(super) fn envelope(&self) -> Envelope {
         Envelope {
             channel: self.team.channel(),
-            number: self.team.calls.load(Relaxed),
+            number: self.team.collectives.calls.load(Relaxed),
             tag: self.tag,
         }
     }
@@ -249,8 +251,8 @@ impl<'a> Task<'a> {
 
     #[inline(always)]
     pub(super) fn next_barrier(&self) -> NodeBarrier<'_, Self> {
-        let count = self.team.barrier_count.load(Relaxed) + 1;
-        self.team.barrier_count.store(count, Relaxed);
+        let count = self.team.collectives.barrier_count.load(Relaxed) + 1;
+        self.team.collectives.barrier_count.store(count, Relaxed);
         NodeBarrier { group: self, count, tag: self.tag }
     }
 
@@ -299,8 +301,8 @@ impl<'a> Task<'a> {
             }
         });
         if self.members() > 1 + usize::from(!is_root) {
-            self.team.unsettled_tag.store(self.tag, Relaxed);
-            self.team.is_unsettled.store(true, Relaxed);
+            self.team.collectives.unsettled_tag.store(self.tag, Relaxed);
+            self.team.collectives.is_unsettled.store(true, Relaxed);
             self.leave_early();
         }
         step

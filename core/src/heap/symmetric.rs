@@ -196,7 +196,7 @@ impl Heaps {
     /// Stands in for [`Self::allocate_largest`] of no bytes, and meets no other PE. It refuses `call`
     /// if such calls have made the PEs pair up different allocations.
     pub fn allocate_nothing(&self, world: &TeamState, call: &'static str) -> Checked<()> {
-        if self.empty_requests.add(world.calls.load(Relaxed)) {
+        if self.empty_requests.add(world.collectives.calls.load(Relaxed)) {
             return misuse!(
                 "{call} of 0 bytes, after another PE asked for 0 bytes where this one asked for \
                  more. Such a call skips the allocation, so the PEs have paired up different \
@@ -209,7 +209,7 @@ impl Heaps {
     /// Runs a call of the heap that has begun, given this PE's count of [`EmptyRequests`], which it preserves.
     #[inline]
     fn keeping_count<T>(&self, world: &TeamState, work: impl FnOnce(u64) -> T) -> T {
-        let (requests, calls) = (&self.empty_requests, world.calls.load(Relaxed));
+        let (requests, calls) = (&self.empty_requests, world.collectives.calls.load(Relaxed));
         let result = work(requests.resume(calls - 1));
         requests.pause(calls);
         result

@@ -47,6 +47,7 @@ pub(crate) use mapping::{FileKey, Mapping, SharedFile};
 pub use pattern::{Dim, Grid, GridError, MAX_DIMS, Pattern, highest};
 pub use placement::Placement;
 pub(crate) use process_memory::ProcessAddress;
+pub use processor::prefetch;
 pub use region::Region;
 pub(crate) use region::describe_overrun;
 pub use segment::SegmentId;
@@ -54,9 +55,3 @@ pub(crate) use segment::{DeviceAccess, Segment};
 pub use statics::share_statics;
 pub(crate) use statics::statics_segment;
 pub use transfer::{Action, Completion, Local, Reply, Transfer};
-
-/// Asks for the cache line that holds `at`, which may be any address.
-#[inline(always)]
-pub fn prefetch(at: *const u8) {
-    processor::prefetch(at);
-}

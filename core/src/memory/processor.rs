@@ -1,9 +1,9 @@
 //! Prefetching and copy loops for particular processors, and their portable twins.
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use portable::*;
+pub use portable::*;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86::*;
+pub use x86::*;
 
 /// Bytes below which `memmove` is the fastest copy everywhere.
 pub(super) const SHORT_RUN: usize = 32 << 10;
@@ -26,7 +26,8 @@ pub(crate) enum Method {
 mod portable {
     pub(crate) const PREFETCHES: bool = false;
 
-    pub(crate) fn prefetch(_: *const u8) {}
+    /// Does nothing on this processor.
+    pub fn prefetch(_: *const u8) {}
 
     pub(crate) fn prefetches_runs() -> bool {
         false
@@ -55,7 +56,7 @@ mod x86 {
 
     /// Asks for the cache line that holds `at`, which may be any address.
     #[inline(always)]
-    pub(crate) fn prefetch(at: *const u8) {
+    pub fn prefetch(at: *const u8) {
         // SAFETY: a prefetch is a hint, for which any address will do.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(at.cast()) }
     }

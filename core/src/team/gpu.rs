@@ -40,9 +40,6 @@ impl TeamState {
     /// The copy of a team that spans nodes for the collectives of streams, or of kernels.
     pub(crate) fn for_proxy(&self, origin: CallOrigin) -> &Self {
         self.for_proxy[origin as usize - 1].get_or_init(|| {
-            let (busy, barrier_count, history, for_proxy) = Default::default();
-            let (calls, is_unsettled, unsettled_tag, kernel_refuses, broadcast_cost) =
-                Default::default();
             Box::new(Self {
                 job: self.job.clone(),
                 pes: self.pes.clone(),
@@ -54,15 +51,8 @@ impl TeamState {
                     .collect(),
                 nodes: self.nodes.clone(),
                 origin,
-                busy,
-                calls,
-                barrier_count,
-                is_unsettled,
-                unsettled_tag,
-                kernel_refuses,
-                broadcast_cost,
-                history,
-                for_proxy,
+                collectives: Default::default(),
+                for_proxy: Default::default(),
                 ..*self
             })
         })

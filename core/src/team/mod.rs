@@ -73,6 +73,25 @@ pub(crate) struct NodeLayout {
     pub(crate) node_of: Box<[u32]>,
 }
 
+/// What a team's collectives keep from call to call. Only the thread that has set `busy` uses the other fields.
+#[derive(Default)]
+pub(crate) struct CollectiveState {
+    /// Whether a thread is inside a collective.
+    pub(crate) busy: AtomicBool,
+    /// The collectives so far in which the members meet, which is the same on all.
+    pub(crate) calls: AtomicU64,
+    /// This node's barriers so far.
+    pub(crate) barrier_count: AtomicU64,
+    /// Whether this PE has left the last barrier early, and that barrier's tag.
+    pub(crate) is_unsettled: AtomicBool,
+    pub(crate) unsettled_tag: AtomicU64,
+    /// Whether the kernel has refused a member on this node to read another's private memory.
+    pub(crate) kernel_refuses: AtomicBool,
+    /// What broadcasts have cost since the members last waited for each other in one.
+    pub(crate) broadcast_cost: AtomicUsize,
+    pub(crate) history: UnsafeCell<CollectiveHistory>,
+}
+
 /// This PE's membership of a team.
 pub struct TeamState {
     job: Arc<Job>,
@@ -92,21 +111,7 @@ pub struct TeamState {
     pub(crate) local_rank: usize,
     pub(crate) nodes: Option<NodeLayout>,
     pub(crate) flat: bool,
-    /// Whether a thread is inside a collective.
-    pub(crate) busy: AtomicBool,
-    // Only the thread that is inside a collective uses the next seven.
-    /// The collectives so far in which the members meet, which is the same on all.
-    pub(crate) calls: AtomicU64,
-    /// This node's barriers so far.
-    pub(crate) barrier_count: AtomicU64,
-    /// Whether this PE has left the last barrier early, and that barrier's tag.
-    pub(crate) is_unsettled: AtomicBool,
-    pub(crate) unsettled_tag: AtomicU64,
-    /// Whether the kernel has refused a member on this node to read another's private memory.
-    pub(crate) kernel_refuses: AtomicBool,
-    /// What broadcasts have cost since the members last waited for each other in one.
-    pub(crate) broadcast_cost: AtomicUsize,
-    pub(crate) history: UnsafeCell<CollectiveHistory>,
+    pub(crate) collectives: CollectiveState,
     pub(crate) origin: CallOrigin,
     /// For the collectives of streams and of kernels, from their first use.
     for_proxy: [OnceLock<Box<Self>>; 2],
@@ -204,14 +209,7 @@ impl TeamState {
             local_members,
             local_rank,
             nodes,
-            busy: false.into(),
-            calls: 0.into(),
-            barrier_count: 0.into(),
-            is_unsettled: false.into(),
-            unsettled_tag: 0.into(),
-            kernel_refuses: false.into(),
-            broadcast_cost: 0.into(),
-            history: UnsafeCell::default(),
+            collectives: CollectiveState::default(),
             origin: CallOrigin::Host,
             for_proxy: Default::default(),
         });
@@ -302,7 +300,10 @@ impl TeamState {
     fn check_last_barrier(&self) {
         // Of two members that do so, the later one sees the other's arrival.
         fence(SeqCst);
-        let (count, tag) = (self.barrier_count.load(Relaxed), self.unsettled_tag.load(Relaxed));
+        let (count, tag) = (
+            self.collectives.barrier_count.load(Relaxed),
+            self.collectives.unsettled_tag.load(Relaxed),
+        );
         let differs = |member: &&LocalMember| {
             member.sync_area().mailbox.tag_at(count).is_some_and(|it| it != tag)
         };
@@ -320,7 +321,7 @@ impl Drop for TeamState {
         if self.origin != CallOrigin::Host {
             return;
         }
-        if *self.is_unsettled.get_mut() && !self.job.node.is_forked() {
+        if *self.collectives.is_unsettled.get_mut() && !self.job.node.is_forked() {
             self.check_last_barrier();
         }
         self.job.node.gpu_teams.release(self.gpu_slot(), self.job.node.own_gpu_peers());

@@ -3,10 +3,11 @@
 //! Between two ends that the GPU reaches, a transfer is one copy or one kernel. Other host memory
 //! goes through pinned chunks: the host packs or unpacks one while the GPU works on the next.
 
+use std::iter::successors;
 use std::ops::Range;
 use std::{ptr, slice};
 
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::queue::{CHUNK, HostQueue, Purpose, Staged};
 use super::stretches::each_stretch;
@@ -110,15 +111,15 @@ unsafe fn enqueue(queue: &mut HostQueue, plan: DeviceTransfer, range: Range<usiz
             // SAFETY: the staged bytes are aligned, initialised, and nobody else's until the launch.
             let table =
                 unsafe { slice::from_raw_parts_mut(staged.on_host.cast(), positions.len()) };
-            for (pair, position) in table.iter_mut().zip(positions.clone()) {
+            let (first, is_scatter) = (positions.start, plan.to.spacing == Spacing::Remote);
+            let grouped = is_scatter.then(|| by_index(&indices[positions])).flatten();
+            for (at, pair) in table.iter_mut().enumerate() {
+                let position = first + grouped.as_ref().map_or(at, |grouped| grouped[at] as usize);
                 let offset = |end: Side| match end.spacing {
                     Spacing::Remote => (indices[position] * block).cast_signed(),
                     Spacing::Local | Spacing::Packed => (position * block).cast_signed(),
                 };
                 *pair = BlockOffsets { to: offset(plan.to), from: offset(plan.from) };
-            }
-            if plan.to.spacing == Spacing::Remote && has_repeats(&indices[positions]) {
-                table.sort_unstable_by_key(|pair| (pair.to, pair.from));
             }
             offsets = staged.on_gpu.cast();
         }
@@ -127,10 +128,20 @@ unsafe fn enqueue(queue: &mut HostQueue, plan: DeviceTransfer, range: Range<usiz
     unsafe { queue.transfer(plan, range, offsets) }
 }
 
-/// This takes a fraction of the time of the sort that it mostly spares.
-fn has_repeats(indices: &[usize]) -> bool {
-    let mut seen = FxHashSet::with_capacity_and_hasher(indices.len(), FxBuildHasher);
-    !indices.iter().all(|&index| seen.insert(index))
+/// The positions of `indices`, with those of each index together and in order. `None` if no index repeats.
+fn by_index(indices: &[usize]) -> Option<Vec<u32>> {
+    let mut latest = FxHashMap::with_capacity_and_hasher(indices.len(), FxBuildHasher);
+    // Each position leads to the next with its index. None leads to 0, which so marks the end.
+    let (mut firsts, mut next) = (Vec::new(), vec![0; indices.len()]);
+    for (position, &index) in (0..).zip(indices) {
+        match latest.insert(index, position) {
+            Some(before) => next[before as usize] = position,
+            None => firsts.push(position),
+        }
+    }
+    let chain =
+        |&first| successors(Some(first), |&at| Some(next[at as usize]).filter(|&it| it > 0));
+    (firsts.len() < indices.len()).then(|| firsts.iter().flat_map(chain).collect())
 }
 
 /// From host memory to the GPU. The source is free on return.
