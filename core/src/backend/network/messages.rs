@@ -63,7 +63,7 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         if is_due || self.origin.endpoint(pe).is_half_full() {
             _ = (0..POLLS_IN_A_ROUND).all(|_| self.poll_while_waiting());
         }
-        self.note_call(pe, began, Instant::now());
+        self.note_message(pe, began, Instant::now());
         // What stayed behind a full window would leave only when the progress thread next looks.
         self.wait(Some(pe), |worker| worker.origin.endpoint(pe).has_sent(number));
     }

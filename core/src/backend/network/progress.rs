@@ -163,6 +163,16 @@ impl<M: NodeMemory> Worker<M> {
         }
     }
 
+    /// [`Self::note_call`] for a collective's message. The acknowledgements for a run of those would wake the thread
+    /// through a link's own descriptor, so the timer then takes the watch's place.
+    pub(super) fn note_message(&mut self, pe: usize, began: Instant, ended: Instant) {
+        let Progress { program_seen, away_for, .. } = self.progress;
+        if self.outbox.doorbell.is_none() && away_for == 0 && began - program_seen <= BREAK {
+            self.watch(false);
+        }
+        self.note_call(pe, began, ended);
+    }
+
     /// The caller polls from now until [`Self::end_wait`].
     pub(super) fn begin_wait(&mut self) {
         self.progress.waiters += 1;
