@@ -225,19 +225,27 @@ impl LocalNode {
     ///
     /// # Safety
     /// Both must be valid for `len` bytes.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn copy(&self, to: Local, from: Local, len: usize) {
-        if to.ptr == from.ptr {
-            return;
-        }
         // SAFETY: the caller vouches for both.
         unsafe {
-            if to.on_device || from.on_device {
-                self.expect(self.apply(Program, to, Transfer::run(Action::Put, from, len)));
-                self.complete_gpu();
+            if to.ptr == from.ptr {
+            } else if to.on_device || from.on_device {
+                self.copy_by_gpu((to.ptr, to.on_device), (from.ptr, from.on_device), len);
             } else {
                 copy::bytes(to.ptr, from.ptr, len);
             }
         }
+    }
+
+    /// The sides come in registers. To lay a [`Local`] out in memory would hold up the host's short copies.
+    #[cold]
+    #[inline(never)]
+    unsafe fn copy_by_gpu(&self, to: (*mut u8, bool), from: (*mut u8, bool), len: usize) {
+        let local = |(ptr, on_device)| Local { ptr, on_device, addr: None };
+        let put = Transfer::run(Action::Put, local(from), len);
+        // SAFETY: the caller vouches for both.
+        self.expect(unsafe { self.apply(Program, local(to), put) });
+        self.complete_gpu();
     }
 }

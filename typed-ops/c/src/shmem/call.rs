@@ -56,7 +56,7 @@ impl CallInfo {
         count.saturating_mul(self.ty.element.size)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reduction(&self, operator: Operator) -> Reduction {
         let element = self.ty.element;
         match self.ty.arithmetic {
