@@ -10,7 +10,7 @@ use std::ptr;
 use super::processor::{self, Method, SHORT_RUN};
 use super::walk::Walk;
 use super::{Action, Atomic, AtomicOp, Pattern};
-use crate::base::scalar::{Number, Operator, Scalar, add_scaled, with_number};
+use crate::base::scalar::{Kind, Number, Operator, Scalar, add_scaled, with_number};
 
 /// Whether `len` bytes at `at` are a word that one instruction moves whole.
 #[inline(always)]
@@ -153,10 +153,21 @@ unsafe fn combine<Bits: Into<u128>>(walk: Walk, scalar: Scalar, operator: Operat
     // The width is a constant this way, which leaves the atomic little to choose from.
     let scalar = Scalar { width: size_of::<Bits>() as u8, ..scalar };
     // SAFETY: as for `transfer`.
-    walk.blocks(size_of::<Bits>(), |word, operand, _| unsafe {
-        let value = operand.cast::<Bits>().read_unaligned().into();
-        Atomic::new(AtomicOp::Combine(operator), scalar, value).apply(word);
-    });
+    unsafe {
+        let value = |operand: *mut u8| operand.cast::<Bits>().read_unaligned().into();
+        let len = size_of::<Bits>();
+        // A sum of integers is the usual case, and as a constant it is one instruction.
+        if operator == Operator::Sum && matches!(scalar.kind, Kind::Signed | Kind::Unsigned) {
+            return walk.blocks(len, |word, operand, _| {
+                let sum = AtomicOp::Combine(Operator::Sum);
+                Atomic::new(sum, Scalar::unsigned(size_of::<Bits>() as u8), value(operand))
+                    .apply(word);
+            });
+        }
+        walk.blocks(len, |word, operand, _| {
+            Atomic::new(AtomicOp::Combine(operator), scalar, value(operand)).apply(word);
+        });
+    }
 }
 
 /// Walks with the block's length as a constant where it is a common one, so that its copy is a

@@ -310,12 +310,14 @@ impl<T: Pod> DistArray<T> {
         let call = self.begin(name, indices, &[operand]);
         let (mut offsets, mut values) = (self.buckets(), self.buckets());
         for first in (0..indices.len()).step_by(CHUNK) {
-            for (at, &index) in (first..).zip(&indices[first..]).take(CHUNK) {
-                let (pe, offset) = self.layout.locate(index);
-                offsets[pe].push(offset);
-                values[pe].push(source[if is_shared { 0 } else { at }]);
+            let located = || indices[first..].iter().map(|&index| self.layout.locate(index));
+            _ = fill(&mut offsets, &mut located(), CHUNK);
+            if !is_shared {
+                let mut by_owner = located().zip(&source[first..]).map(|((pe, _), &it)| (pe, it));
+                _ = fill(&mut values, &mut by_owner, CHUNK);
             }
             for pe in self.in_turn() {
+                values[pe].resize(offsets[pe].len(), source[0]);
                 transfers::indexed(
                     call,
                     sides(self.block.view_on(pe), pe),
