@@ -13,7 +13,8 @@ import torch
 import torch.distributed as dist
 
 from symheap import Error, World, _native, _start
-from symheap.distributed._messages import Messages, Receive
+from symheap.distributed._matching import Receive
+from symheap.distributed._messages import Messages
 from symheap.distributed._staging import Collective, Staging
 from symheap.distributed._tensors import as_bytes, flat, writing
 from symheap.distributed._work import Done, Receiving

@@ -6,40 +6,20 @@ message is lost however many are sent before the receiver looks. The receiver ge
 matches, and marks its header, after which the sender uses that room again.
 """
 
-import bisect
-import dataclasses
 import threading
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from symheap import Cmp, World
+from symheap.distributed._matching import Arrival, Channel, Matcher, Receive
+from symheap.distributed._outbox import OutboxAllocator
 from symheap.distributed._tensors import as_bytes, flat, writing
 
 # Places in an outbox count these, and a header takes one.
 _UNIT = 64
 _IS_TAKEN = 4
 _PLACE_BITS = 32
-
-
-class _Arrival(NamedTuple):
-    sender: int
-    place: int
-    channel: tuple[int, int]
-    size: int
-
-
-@dataclasses.dataclass(eq=False)
-class Receive:
-    """A receive that has been posted. PE numbers are the world's."""
-
-    tensor: torch.Tensor
-    # The group's number, and the tag.
-    channel: tuple[int, int]
-    senders: list[int]
-    sender: int | None = None
-    error: ValueError | None = None
 
 
 class Messages:
@@ -55,11 +35,10 @@ class Messages:
         self._lock = threading.RLock()
         # The value of `_latest` as last sent to each PE, and as last seen from each.
         self._sent, self._seen = [0] * world.n_pes(), [0] * world.n_pes()
-        self._in_use: list[tuple[int, int]] = []
-        self._arrivals: list[_Arrival] = []
-        self._posted: list[Receive] = []
+        self._allocator = OutboxAllocator(self._units, self._is_received)
+        self._matcher = Matcher()
 
-    def send(self, tensor: torch.Tensor, channel: tuple[int, int], receiver: int) -> None:
+    def send(self, tensor: torch.Tensor, channel: Channel, receiver: int) -> None:
         """Copy `tensor` out. It waits only while the outbox is full."""
         data = as_bytes(flat(tensor).cpu())
         units = 1 - -len(data) // _UNIT
@@ -73,11 +52,9 @@ class Messages:
             self.progress()
             self._context.relax()
 
-    def _try_send(
-        self, data: torch.Tensor, units: int, channel: tuple[int, int], receiver: int
-    ) -> bool:
+    def _try_send(self, data: torch.Tensor, units: int, channel: Channel, receiver: int) -> bool:
         with self._lock:
-            place = self._reserve(units)
+            place = self._allocator.allocate(units)
             if place is None:
                 return False
             number, previous = divmod(self._sent[receiver], 1 << _PLACE_BITS)
@@ -91,25 +68,13 @@ class Messages:
             self._context.quiet()
             return True
 
-    def _reserve(self, units: int) -> int | None:
-        """Take the first gap that is long enough, which keeps the memory in use small."""
-        self._in_use = [
-            (start, end)
-            for start, end in self._in_use
-            if self._context.test(self._headers[start, _IS_TAKEN], Cmp.Eq, 0)
-        ]
-        place = 0
-        for start, end in [*self._in_use, (self._units, self._units)]:
-            if place + units <= start:
-                bisect.insort(self._in_use, (place, place + units))
-                return place
-            place = end
-        return None
+    def _is_received(self, place: int) -> bool:
+        return self._context.test(self._headers[place, _IS_TAKEN], Cmp.Ne, 0)
 
     def post(self, receive: Receive) -> None:
         """Have `receive` take the first message that matches, after those posted before."""
         with self._lock:
-            self._posted.append(receive)
+            self._matcher.post(receive)
 
     def wait(self, receive: Receive) -> None:
         """Return once `receive` has its message."""
@@ -125,9 +90,10 @@ class Messages:
     def progress(self) -> None:
         """Give the posted receives the messages that have come for them."""
         with self._lock:
-            for sender in {sender for receive in self._posted for sender in receive.senders}:
+            for sender in self._matcher.awaited_senders():
                 self._read_headers(sender)
-            self._posted = [receive for receive in self._posted if not self._deliver(receive)]
+            while self._matcher.pairs:
+                self._deliver(*self._matcher.pairs.popleft())
 
     def _read_headers(self, sender: int) -> None:
         latest = self._context.signal_fetch(self._latest[sender])
@@ -136,18 +102,13 @@ class Messages:
         for _ in range((number - (self._seen[sender] >> _PLACE_BITS)) % (1 << 64 - _PLACE_BITS)):
             self._context.get(header, self._headers[place, :_IS_TAKEN], sender)
             previous, group, tag, size = header.tolist()
-            new.append(_Arrival(sender, place, (group, tag), size))
+            new.append(Arrival(sender, place, (group, tag), size))
             place = previous
         self._seen[sender] = latest
-        self._arrivals += reversed(new)
+        for arrival in reversed(new):
+            self._matcher.arrive(arrival)
 
-    def _deliver(self, receive: Receive) -> bool:
-        for arrival in self._arrivals:
-            if arrival.channel == receive.channel and arrival.sender in receive.senders:
-                break
-        else:
-            return False
-        self._arrivals.remove(arrival)
+    def _deliver(self, receive: Receive, arrival: Arrival) -> None:
         if arrival.size > receive.tensor.nbytes:
             message = f"recv into {receive.tensor.nbytes} bytes, but the message has {arrival.size}"
             receive.error = ValueError(message)
@@ -158,4 +119,3 @@ class Messages:
         self._context.atomic_set(self._headers[arrival.place, _IS_TAKEN], 1, arrival.sender)
         self._context.quiet()
         receive.sender = arrival.sender
-        return True

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from symheap.distributed._messages import Messages, Receive
+from symheap.distributed._matching import Receive
+from symheap.distributed._messages import Messages
 
 
 class Done(dist.Work):
