@@ -227,10 +227,12 @@ impl LocalNode {
     /// Both must be valid for `len` bytes.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn copy(&self, to: Local, from: Local, len: usize) {
+        if to.ptr == from.ptr {
+            return;
+        }
         // SAFETY: the caller vouches for both.
         unsafe {
-            if to.ptr == from.ptr {
-            } else if to.on_device || from.on_device {
+            if to.on_device || from.on_device {
                 self.copy_by_gpu((to.ptr, to.on_device), (from.ptr, from.on_device), len);
             } else {
                 copy::bytes(to.ptr, from.ptr, len);
