@@ -22,7 +22,6 @@ def test_a_receive_and_a_message_each_take_the_oldest_that_suits(seed):
             matcher.post(receive)
             posted.append(receive)
             found = [(receive, it) for it in arrived if suits(receive, it)]
-            found.sort(key=lambda pair: pair[1].sender)
         else:
             arrival = Arrival(pick.randrange(3), place, channel, 0)
             matcher.arrive(arrival)

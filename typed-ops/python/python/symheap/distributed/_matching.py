@@ -1,6 +1,7 @@
 """Pairs receives with messages. Each takes the oldest of the other kind that suits it."""
 
 import dataclasses
+import itertools
 from collections import Counter, OrderedDict, deque
 from typing import NamedTuple
 
@@ -34,7 +35,9 @@ class Matcher:
     """The receives and messages that lack a partner, in a queue for each channel and sender."""
 
     def __init__(self) -> None:
-        self._arrivals: dict[tuple[Channel, int], deque[Arrival]] = {}
+        # Each message has a number, in the order of arrival.
+        self._arrivals: dict[tuple[Channel, int], deque[tuple[int, Arrival]]] = {}
+        self._numbers = itertools.count()
         self._posted: dict[tuple[Channel, int], OrderedDict[Receive, None]] = {}
         # How many of those receives each sender could serve.
         self._awaited: Counter[int] = Counter()
@@ -44,12 +47,13 @@ class Matcher:
         return [sender for sender, count in self._awaited.items() if count]
 
     def post(self, receive: Receive) -> None:
-        for sender in receive.senders:
-            if queue := self._arrivals.get((receive.channel, sender)):
-                self.pairs.append((receive, queue.popleft()))
-                if not queue:
-                    del self._arrivals[receive.channel, sender]
-                return
+        queues = (self._arrivals.get((receive.channel, sender)) for sender in receive.senders)
+        if oldest := min(filter(None, queues), key=lambda queue: queue[0], default=None):
+            _, arrival = oldest.popleft()
+            if not oldest:
+                del self._arrivals[arrival.channel, arrival.sender]
+            self.pairs.append((receive, arrival))
+            return
         for sender in receive.senders:
             self._posted.setdefault((receive.channel, sender), OrderedDict())[receive] = None
             self._awaited[sender] += 1
@@ -57,7 +61,7 @@ class Matcher:
     def arrive(self, arrival: Arrival) -> None:
         key = (arrival.channel, arrival.sender)
         if key not in self._posted:
-            self._arrivals.setdefault(key, deque()).append(arrival)
+            self._arrivals.setdefault(key, deque()).append((next(self._numbers), arrival))
             return
         receive = next(iter(self._posted[key]))
         for sender in receive.senders:
