@@ -12,6 +12,7 @@ mod stream;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 pub use kernels::HEADERS;
 pub(super) use pinned::{LARGE_PAGE, PinnedMemory, refused};
@@ -107,9 +108,14 @@ impl EngineStream {
     }
 
     /// Spins until `look` finds what the stream's work writes to the host, or that work fails.
+    ///
+    /// Only a long wait asks the driver about failures. Under compute-sanitizer, a question that finds
+    /// the stream idle can wait for the program's streams, which may be waiting for this thread.
     pub(super) fn poll<T>(&self, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-        /// Looks, of some tens of nanoseconds each, between two questions to the driver.
+        /// Looks, of some tens of nanoseconds each, between two yields.
         const LOOKS: usize = 2048;
+        const LONG: Duration = Duration::from_millis(250);
+        let mut since = None;
         loop {
             for _ in 0..LOOKS {
                 if let Some(found) = look()? {
@@ -117,7 +123,10 @@ impl EngineStream {
                 }
                 std::hint::spin_loop();
             }
-            self.get().is_idle()?;
+            if since.get_or_insert_with(Instant::now).elapsed() > LONG {
+                self.get().is_idle()?;
+                since = None;
+            }
             std::thread::yield_now();
         }
     }
