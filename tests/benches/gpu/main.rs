@@ -194,7 +194,7 @@ impl Bench<'_> {
     fn one_sided(&self, module: &Module, times: &mut Times) {
         let Self { world, to, from, .. } = self;
         times.add("host_put", self.completed(15, || world.put(to, from, 1)));
-        let shapes = [4 << 10, 16 << 10, 64 << 10, 1 << 20]
+        let shapes = [4 << 10, 8 << 10, 16 << 10, 64 << 10, 1 << 20]
             .into_iter()
             .flat_map(|share| [(share, 256), (share, 1024)]);
         let put = |(share, threads): (usize, u32)| {

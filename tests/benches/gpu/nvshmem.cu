@@ -73,7 +73,7 @@ void one_sided(char *to, char *from, cudaStream_t stream) {
   printf("host_put %g\n", host(15, [&] { nvshmem_putmem(to, from, GIB, 1); }));
 
   double best = 1;
-  for (size_t share : {4 << 10, 16 << 10, 64 << 10, 1 << 20})
+  for (size_t share : {4 << 10, 8 << 10, 16 << 10, 64 << 10, 1 << 20})
     for (int threads : {256, 1024})
       best = std::min(best, kernel([&] { put_by_workgroups<<<GIB / share, threads, 0, stream>>>(to, from, share, 1); }));
   printf("kernel_put %g\n", best);
