@@ -46,6 +46,7 @@ passes! {
     nodes::graphs_that_are_dropped_leave_room_for_more on TWO;
     atomics::a_kernel_loses_none_of_the_hosts_adds_or_sets on TWO;
     collectives::a_minimum_or_maximum_with_nan_is_nan on ["1+2"];
+    collectives::the_gpu_moves_the_same_data_as_the_host_wherever_each_buffer_lies on ["3", "1+2"];
     graphs::every_replay_waits_for_a_late_pe on ["1+2"];
     kernels::groups_copy_any_length_at_any_alignment on TWO;
     kernels::thousands_of_threads_lose_no_update on TWO;

@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::exchange::{Elements, Parts, copy_parts};
+use super::elements::Elements;
+use super::exchange::{Parts, copy_parts};
 use super::internode::{HostBuffer, all_members, schedules, span};
 use super::small::join_slots;
 use super::staging::set_apart;

@@ -4,7 +4,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::elements::Elements;
 use super::internode::{HostBuffer, leaders_of_broadcast, schedules, span};
+use super::on_gpus::{Reading, copy_on_gpus};
 use super::operands::CHUNK;
 use super::staging::{expose, in_place, resolve};
 use super::{Operands, Task, barrier};
@@ -86,7 +88,11 @@ unsafe fn broadcast_large(task: &Task, operands: Operands, root: usize) {
         unsafe {
             let exposed = expose(task, source.skip(done), part, false);
             let step = task.share_value(RootChunk { place: exposed.place, len: part, pushed });
-            being_read = Some(exposed);
+            let is_in_device_heap = being_read.insert(exposed).local.on_device;
+            if is_in_device_heap {
+                broadcast_on_gpus(task, operands, root);
+                break;
+            }
             task.node().copy(dest.skip(done), source.skip(done), part);
             let others = (0..task.members()).filter(|&member| helps && member != task.me());
             for target in others.filter_map(|member| Task::shared::<PushTarget>(step, member)) {
@@ -106,12 +112,23 @@ unsafe fn receive_from_root<'a>(task: &Task<'a>, dest: Local<'a>, len: usize, ro
         unsafe {
             let part: RootChunk = Task::shared(task.share_value(target), root);
             let (from, end) = (resolve(task, part.place, part.len), part.len.min(len - done));
+            if from.on_device {
+                broadcast_on_gpus(task, Operands::bytes(dest, from, end), root);
+                break;
+            }
             let start = target.map_or(0, |_| part.pushed.min(end));
             task.node().copy(dest.skip(done + start), from.skip(start), end - start);
             done += part.len;
         }
     }
     task.node_barrier();
+}
+
+/// Every member gives the root's source, which lies in the device heap.
+unsafe fn broadcast_on_gpus(task: &Task, operands: Operands, root: usize) {
+    let [to, from] = [operands.dest, operands.source].map(|buffer| Elements::packed(buffer, 1));
+    // SAFETY: the caller vouches for the buffers.
+    unsafe { copy_on_gpus(task, &[Reading { member: root, to, from, count: operands.len() }]) }
 }
 
 /// The root acts for its node, and the leader for every other.

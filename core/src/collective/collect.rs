@@ -3,7 +3,8 @@
 use std::cell::Cell;
 
 use super::broadcast::broadcast_on_node;
-use super::exchange::{Elements, Parts, copy_parts};
+use super::elements::Elements;
+use super::exchange::{Parts, copy_parts};
 use super::internode::{HostBuffer, leaders, schedules};
 use super::small::{join_slots, merge_bytes};
 use super::staging::set_apart;

@@ -8,11 +8,12 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Task;
+use super::elements::Elements;
+use super::on_gpus::{Reading, copy_on_gpus, in_device_heap};
 use super::operands::CHUNK;
 use super::staging::{in_place, resolve, stage};
-use crate::backend::gpu::GpuClient;
 use crate::backend::network::NodeMemory;
-use crate::memory::{Action, Dim, Grid, Local, Place, ProcessAddress, Transfer};
+use crate::memory::{Local, Place, ProcessAddress};
 use crate::node::{BarrierGroup, SLOT_BYTES};
 
 /// The least bytes of a part that are worth a round.
@@ -23,48 +24,6 @@ const BY_KERNEL_FROM: usize = 192 << 10;
 
 /// The most members for which that holds if all read the same part, which is then staged only once.
 const MOST_FOR_COMMON: usize = 4;
-
-/// Elements of `size` bytes that begin `step` bytes apart.
-#[derive(Clone, Copy)]
-pub(super) struct Elements<'a> {
-    pub(super) first: Local<'a>,
-    pub(super) size: usize,
-    pub(super) step: usize,
-}
-
-impl<'a> Elements<'a> {
-    pub(super) fn packed(first: Local<'a>, size: usize) -> Self {
-        Self { first, size, step: size }
-    }
-
-    pub(super) fn skip(self, count: usize) -> Self {
-        Self { first: self.first.skip(count * self.step), ..self }
-    }
-
-    /// The bytes from the first of `count` to the end of the last.
-    pub(super) fn span(self, count: usize) -> usize {
-        count.checked_sub(1).map_or(0, |gaps| gaps * self.step + self.size)
-    }
-
-    /// # Safety
-    /// Both must be valid for `count` elements, of one size.
-    #[inline]
-    pub(super) unsafe fn copy_from(self, task: &Task, from: Elements, count: usize) {
-        // SAFETY: the caller vouches for both.
-        unsafe {
-            if self.step == self.size && from.step == self.size {
-                return task.node().copy(self.first, from.first, count * self.size);
-            }
-            let dim = Dim { count, remote: self.step, local: from.step.cast_signed() };
-            let grid =
-                Grid::new(self.size, std::iter::once(dim)).expect("the sizes have been checked");
-            let put =
-                Transfer { pattern: grid.pattern(), ..Transfer::run(Action::Put, from.first, 0) };
-            task.node().expect(task.node().apply(GpuClient::Program, self.first, put));
-        }
-        task.node().complete_gpu();
-    }
-}
 
 /// Ranges of elements, by a member's index on this node.
 type Ranges<'a> = &'a dyn Fn(usize) -> Range<usize>;
@@ -130,7 +89,8 @@ pub(super) unsafe fn exchange<'a>(
     // SAFETY: the caller vouches for the source, which fits.
     let step = unsafe { task.share(source.first, len) };
     take(0..longest, &|member| {
-        let first = if member == me && reads_own {
+        // A copy within a shared GPU would wait for a time slice, which an upload does not.
+        let first = if member == me && !source.first.on_device {
             source.first
         } else {
             Local::private(step.data(member).get())
@@ -164,9 +124,19 @@ pub(super) unsafe fn copy_parts<'a>(
             return;
         }
         exchange(task, parts, |round, part_of| {
-            for (member, part, to) in readings() {
-                to.skip(round.start).copy_from(task, part_of(member), chunk_len(&part, &round));
+            let readings = readings().map(|(member, part, to)| Reading {
+                member,
+                to: to.skip(round.start),
+                from: part_of(member),
+                count: chunk_len(&part, &round),
+            });
+            // The others see a source on a GPU only if it is in the heap, so all members agree on this.
+            if in_device_heap(task, parts.source.first, 0).is_some()
+                && members().all(|member| part_of(member).first.on_device)
+            {
+                return copy_on_gpus(task, &Vec::from_iter(readings));
             }
+            readings.for_each(|it| it.to.copy_from(task, it.from, it.count));
         });
     }
 }

@@ -15,6 +15,7 @@
 mod alltoall;
 mod broadcast;
 mod collect;
+mod elements;
 mod exchange;
 mod internode;
 mod mismatch;

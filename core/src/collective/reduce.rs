@@ -2,7 +2,8 @@
 //! hands the result to all. One member computes each element, so all get the same bits.
 
 use super::broadcast::broadcast_on_node;
-use super::exchange::{Elements, Parts, exchange};
+use super::elements::Elements;
+use super::exchange::{Parts, exchange};
 use super::internode::{HostBuffer, leaders, schedules};
 use super::on_gpus::reduce_on_gpus;
 use super::operands::CHUNK;

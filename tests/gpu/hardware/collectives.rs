@@ -1,10 +1,10 @@
-//! Large reductions by kernels, against the processor's.
+//! Large collectives on the GPU, against the processor's.
 
-use symheap::gpu::Launch;
+use symheap::gpu::{DeviceSlice, Launch};
 use symheap::half::{bf16, f16};
-use symheap::{Result, World};
+use symheap::{Result, SymSlice, World};
 
-use super::{kernel, on_device};
+use super::{kernel, on_device, pinned};
 
 #[symheap::test(pes = [1, 3])]
 #[ignore = "needs a GPU"]
@@ -38,6 +38,57 @@ fn kernels_reduce_to_the_same_bits_as_the_host(world: &World) -> Result<()> {
     world.sum_reduce_in_place(&mut narrow);
     world.sum_reduce_in_place(&data);
     assert!(data.to_vec() == narrow);
+    Ok(())
+}
+
+#[symheap::test(pes = [1, 3])]
+#[ignore = "needs a GPU"]
+fn the_gpu_moves_the_same_data_as_the_host_wherever_each_buffer_lies(world: &World) -> Result<()> {
+    const PART: usize = 1001;
+    let team = world.split_strided(world.n_pes() - 1, -1, world.n_pes())?.expect("all are members");
+    let (me, n) = (team.my_pe(), team.n_pes());
+    let (all, room) = (PART * n, 3 * PART * n);
+    let values = Vec::from_iter((0..room).map(|index| (index * n + me) as u32));
+    let [device, pinned] = [on_device, pinned].map(|make| [(); 2].map(|()| make(world, &values)));
+    let counts = Vec::from_iter((0..n).map(|to| (me + to) % 3 * PART / 2));
+    // SAFETY: the buffers are on this PE's GPU, and outlive the calls.
+    let private =
+        |view: SymSlice<u32>| unsafe { DeviceSlice::from_raw_parts(view.as_ptr(), view.len()) };
+
+    let oddities = ["none", "pinned dest", "pinned source", "private dest", "private source"];
+    for (oddity, member) in oddities.into_iter().flat_map(|oddity| [(oddity, 0), (oddity, n - 1)]) {
+        let mine = if member == me { oddity } else { "none" };
+        let dest = if mine == "pinned dest" { &pinned[0] } else { &device[0] };
+        let source = if mine == "pinned source" { &pinned[1] } else { &device[1] };
+        macro_rules! check {
+            ($call:ident($dest_len:expr, $source_len:expr $(, $more:expr)*)) => {{
+                let mut expected = vec![0; room];
+                _ = team.$call(&mut expected[..$dest_len], &values[..$source_len] $(, $more)*);
+                dest.view().fill(0);
+                let (to, from) = (dest.slice(..$dest_len), source.slice(..$source_len));
+                _ = match mine {
+                    "private dest" => team.$call(private(to), from $(, $more)*),
+                    "private source" => team.$call(to, private(from) $(, $more)*),
+                    _ => team.$call(to, from $(, $more)*),
+                };
+                assert!(dest.to_vec() == expected, "{}, {oddity} on {member}", stringify!($call));
+            }};
+        }
+        check!(broadcast(all, all, 0));
+        check!(broadcast(all, all, n - 1));
+        check!(fcollect(all, PART));
+        check!(collect(all, counts[0]));
+        check!(alltoall(all, all));
+        check!(alltoalls(2 * all, 3 * all, 2, 3, PART));
+        check!(alltoallv(all, counts.iter().sum::<usize>(), &counts));
+    }
+
+    let (data, own) = (&device[0], me * PART..(me + 1) * PART);
+    data.view().write(&values);
+    team.fcollect(data.slice(..all), data.slice(own));
+    assert!(
+        data.to_vec()[..all].iter().enumerate().all(|(at, &it)| it as usize == at * n + at / PART)
+    );
     Ok(())
 }
 
