@@ -14,6 +14,8 @@ use crate::memory::{Addr, Local};
 pub(crate) trait GpuProxy: Any + Send + Sync {
     /// Completes the operations of the kernels that have ended.
     fn complete(&self, job: &Job);
+    /// Whether it polls the network for now.
+    fn is_serving(&self) -> bool;
     fn stop(&self);
 }
 

@@ -166,7 +166,7 @@ impl<'a> LongWait<'a> {
         }
         let (me, doing) = (job.placement().my_pe(), (self.wait.describe)());
         if job.is_interrupted.is_some_and(|is_interrupted| is_interrupted()) {
-            if matches!(self.wait.awaited, Awaited::AnyoneOrInterrupt) {
+            if matches!(self.wait.awaited, Awaited::AnyoneOrInterrupt | Awaited::Stream) {
                 return true;
             }
             let cause = format!("PE {me} was interrupted in {}", split_history(&doing).0);
@@ -196,7 +196,7 @@ impl<'a> LongWait<'a> {
     fn departure(&mut self) -> Option<String> {
         let job = self.job;
         match self.wait.awaited {
-            Awaited::Anyone | Awaited::AnyoneOrInterrupt => None,
+            Awaited::Anyone | Awaited::AnyoneOrInterrupt | Awaited::Stream => None,
             Awaited::Member(pe, dropped) => match job.status_of(pe).stage() {
                 Stage::Finishing if job.node.status().stage() == Stage::Finishing => None,
                 stage => gone(pe, stage)

@@ -23,6 +23,8 @@ pub(crate) enum Awaited<'a> {
     Anyone,
     /// Any PE, or an interrupt of the program. Nothing is left half done if such a wait ends early.
     AnyoneOrInterrupt,
+    /// This PE's GPU, or an interrupt. The proxy is at work for it, and the wait must not hold that up.
+    Stream,
     /// This world PE, which must come to a collective. The closure runs at each check of a long
     /// wait, and says whether that PE has dropped the team.
     Member(usize, &'a dyn Fn() -> bool),
@@ -58,6 +60,12 @@ impl Job {
         self.keep_waiting(wait, &mut done);
     }
 
+    /// Two threads that poll the network take turns at its lock, which adds microseconds to each request of a kernel.
+    fn leaves_progress_to_proxy(&self, wait: Wait) -> bool {
+        matches!(wait.awaited, Awaited::Stream)
+            && self.node.gpu_proxy.get().is_some_and(|proxy| proxy.is_serving())
+    }
+
     #[inline(never)]
     fn keep_waiting(&self, wait: Wait, done: &mut dyn FnMut() -> bool) {
         let new = if self.network.is_some() { Backoff::for_network } else { Backoff::new };
@@ -66,7 +74,7 @@ impl Job {
         let mut began = None;
         while !done() {
             let waiter = waiter.get_or_insert_with(|| self.network.as_ref()?.begin_wait());
-            if self.progress() {
+            if !self.leaves_progress_to_proxy(wait) && self.progress() {
                 backoff.wake();
                 // To look at a word on a GPU that is shared can take milliseconds.
                 if self.node.gpu.get().is_some()

@@ -88,7 +88,7 @@ impl CheckedStream {
             call.synchronize_stream();
         });
         let (describe, mut idle) = (|| format!("{call}{}", self.job.at(site)), Ok(true));
-        self.job.wait(Wait { awaited: Awaited::AnyoneOrInterrupt, describe: &describe }, || {
+        self.job.wait(Wait { awaited: Awaited::Stream, describe: &describe }, || {
             idle = stream.is_idle();
             idle != Ok(false)
         });

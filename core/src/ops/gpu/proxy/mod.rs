@@ -30,6 +30,7 @@ pub(super) struct Proxy {
     pub(super) streams: StreamQueue<StreamWork>,
     /// The ticket up to which some thread of the host waits for the kernels' requests.
     wanted: AtomicU64,
+    is_serving: AtomicBool,
     is_stopped: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
@@ -39,9 +40,16 @@ pub(crate) fn prepare_proxy(world: &Arc<TeamState>) {
     let (job, world) = (world.job(), Arc::downgrade(world));
     let start = move |peers: &Arc<Peers>| -> Result<Arc<dyn GpuProxy>> {
         let (kernels, streams) = (KernelQueue::new(peers)?, StreamQueue::new(peers)?);
-        let (wanted, is_stopped, thread) = Default::default();
-        let proxy =
-            Arc::new(Proxy { peers: peers.clone(), kernels, streams, wanted, is_stopped, thread });
+        let (wanted, is_serving, is_stopped, thread) = Default::default();
+        let proxy = Arc::new(Proxy {
+            peers: peers.clone(),
+            kernels,
+            streams,
+            wanted,
+            is_serving,
+            is_stopped,
+            thread,
+        });
         let (own, world) = (proxy.clone(), world.upgrade().expect("the world is opening its GPUs"));
         *lock(&proxy.thread) =
             Some(thread::spawn("symheap-proxy", world.job().clone(), move || {
@@ -74,6 +82,10 @@ impl GpuProxy for Proxy {
                 self.kernels.completed() >= end
             });
         }
+    }
+
+    fn is_serving(&self) -> bool {
+        self.is_serving.load(Relaxed)
     }
 
     fn stop(&self) {

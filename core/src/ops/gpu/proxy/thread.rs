@@ -97,10 +97,15 @@ pub(super) fn run(proxy: &Arc<Proxy>, world: &TeamState) {
         let looks = if waiter.is_some() && this.quiets.is_empty() { LOOKS_FOR_A_POLL } else { 1 };
         if (0..looks).any(|_| this.step().unwrap_or_else(|mistake| job.fail(mistake))) {
             (backoff, worked) = (Backoff::for_network(job.node.spin), Instant::now());
-            waiter = waiter.or_else(|| network.begin_wait());
+            if waiter.is_none() {
+                waiter = network.begin_wait();
+                proxy.is_serving.store(waiter.is_some(), Relaxed);
+            }
             continue;
         }
-        waiter.take_if(|_| this.quiets.is_empty() && worked.elapsed() > SERVES_FOR);
+        if waiter.take_if(|_| this.quiets.is_empty() && worked.elapsed() > SERVES_FOR).is_some() {
+            proxy.is_serving.store(false, Relaxed);
+        }
         if waiter.is_some() && network.progress() {
             backoff.wake();
             continue;
@@ -110,6 +115,7 @@ pub(super) fn run(proxy: &Arc<Proxy>, world: &TeamState) {
             None => (thread::park_timeout(time.min(LONGEST_SLEEP)), false).1,
         });
     }
+    proxy.is_serving.store(false, Relaxed);
 }
 
 impl ProxyLoop<'_> {
