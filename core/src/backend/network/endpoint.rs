@@ -151,8 +151,8 @@ impl Endpoint {
         Milestone { packet: self.newest_of(groups).unwrap_or(0), rdma: self.rdma.newest_of(groups) }
     }
 
-    pub(super) fn is_half_full(&self) -> bool {
-        self.in_flight > self.window / 2
+    pub(super) fn is_window_full(&self) -> bool {
+        self.in_flight >= self.window
     }
 
     pub(super) fn has_sent(&self, packet: u64) -> bool {

@@ -126,6 +126,10 @@ impl Matcher {
         });
     }
 
+    pub(super) fn early_count(&self) -> usize {
+        self.early
+    }
+
     /// The first early message of each sender and channel.
     pub(super) fn early(&self) -> impl Iterator<Item = StrayMessage> {
         let queues = (self.early > 0).then_some(&self.queues).into_iter().flatten();

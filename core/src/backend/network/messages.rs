@@ -60,7 +60,7 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         let number = self.flush(pe).packet;
         // A root that sends one broadcast after the other never waits, so it takes acknowledgements here.
         let is_due = !self.progress.has_waiter() && self.progress.alarm.stop_if_due();
-        if is_due || self.origin.endpoint(pe).is_half_full() {
+        if is_due || self.origin.endpoint(pe).is_window_full() {
             _ = (0..POLLS_IN_A_ROUND).all(|_| self.poll_while_waiting());
         }
         self.note_message(pe, began, Instant::now());
@@ -144,6 +144,8 @@ impl<M: NodeMemory> Network<M> {
         if is_long {
             worker.progress.alarm.stop();
             _ = worker.advance_receives(pe, envelope.channel);
+        } else {
+            worker.progress.note_presence();
         }
     }
 

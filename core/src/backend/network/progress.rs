@@ -115,6 +115,13 @@ impl Progress {
         self.had_break |= now - std::mem::replace(&mut self.program_seen, now) > BREAK;
     }
 
+    /// For a call that may find its message there already, and so never wait. A run of those is no break.
+    pub(super) fn note_presence(&mut self) {
+        if self.waiters == 0 {
+            self.note_entry(Instant::now());
+        }
+    }
+
     /// Keeps the checks frequent, though the program's thread serves for now.
     pub(super) fn expect_to_be_needed(&mut self) {
         self.needed = self.program_seen;
@@ -198,8 +205,13 @@ impl<M: NodeMemory> Worker<M> {
             *away_for = away_for.saturating_sub(1);
             self.outbox.with_doorbell(Doorbell::clear);
             let may_sleep = (0..POLLS_AT_HAND_OVER).any(|_| !self.poll() && self.may_sleep());
-            self.watch(true);
-            wake = if may_sleep && !self.needs_polling() { wake } else { now + SHORTEST_SLEEP };
+            // A program that is behind in a run of broadcasts is about to come for the rest. The thread would only
+            // make copies of them meanwhile.
+            let is_behind = !may_sleep && self.target.matcher.early_count() >= POLLS_AT_HAND_OVER;
+            self.watch(!is_behind || self.outbox.doorbell.is_some());
+            if !(may_sleep || is_behind) || self.needs_polling() {
+                wake = now + SHORTEST_SLEEP;
+            }
             self.progress.program_seen = Instant::now();
             self.reply.note_work(began..self.progress.program_seen);
         }
