@@ -54,14 +54,14 @@ template <class Call> static void enqueue_or_replay(Call call)
 {
     was_on_stream = true;
     if (!replays) return call();
-    cudaGraph_t graph;
-    cudaGraphExec_t made;
-    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    hipGraph_t graph;
+    hipGraphExec_t made;
+    hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal);
     call();
-    expect(cudaStreamEndCapture(stream, &graph) == cudaSuccess && cudaGraphInstantiateWithFlags(&made, graph, 0) == cudaSuccess &&
-               cudaGraphLaunch(made, stream) == cudaSuccess,
+    expect(hipStreamEndCapture(stream, &graph) == hipSuccess && hipGraphInstantiateWithFlags(&made, graph, 0) == hipSuccess &&
+               hipGraphLaunch(made, stream) == hipSuccess,
            "the graph fails");
-    cudaGraphDestroy(graph), cudaGraphExecDestroy(made);
+    hipGraphDestroy(graph), hipGraphExecDestroy(made);
 }
 
 // A kernel makes a context of its own. A wave has at least 32 threads.
