@@ -15,8 +15,9 @@ const ROUNDS: usize = 7;
 const BATCH_SECONDS: f64 = 0.001;
 const WORST: usize = 12;
 
-/// Each of the others differs from the first in one respect.
-const VARIANTS: [&str; 4] = ["symmetric", "private", "misaligned", "reversed team"];
+/// Each of the others differs from the first in one respect. Data that is moved up lies 16 bytes further into its page
+/// afterwards, as it does in a large block from `malloc`.
+const VARIANTS: [&str; 5] = ["symmetric", "private", "misaligned", "moved up", "reversed team"];
 
 const ONE_SIDED: [&str; 12] = [
     "put",
@@ -60,7 +61,8 @@ impl Sweep<'_> {
         let team = &self.teams[usize::from(variant == "reversed team")];
         let (n, skip) = (team.n_pes(), usize::from(variant == "misaligned"));
         let (part, pe, [own, result]) = (len.div_ceil(n), n - 1, &mut self.private);
-        let (to, from, all) = (self.to.view(), self.from.slice(skip..), part * n);
+        let to = self.to.slice(if variant == "moved up" { 4 } else { 0 }..);
+        let (from, all) = (self.from.slice(skip..), part * n);
         let (shape, indices) = ([len.div_ceil(16), len.min(16)], &self.indices[..len]);
         if ONE_SIDED.contains(&name) && team.my_pe() != 0 {
             return;
@@ -178,7 +180,9 @@ fn main() -> symheap::Result<()> {
     let filter =
         std::env::args().skip(1).find(|argument| !argument.starts_with("--")).unwrap_or_default();
     Builder::new().pes(2).run(|world| {
-        let (n, room) = (world.n_pes(), 2 * (LENS[LENS.len() - 1] + world.n_pes()));
+        let n = world.n_pes();
+        // In whole pages, so that both symmetric buffers begin at the same place in theirs.
+        let room = (2 * (LENS[LENS.len() - 1] + n) + 4).next_multiple_of(1024);
         let mut sweep = Sweep {
             world,
             teams: [

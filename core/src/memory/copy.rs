@@ -29,7 +29,7 @@ pub unsafe fn store(shared: *mut u8, value: *const u8, len: usize) {
         if is_word(shared, len) {
             store_word(shared, value, len);
         } else {
-            ptr::copy(value, shared, len);
+            bytes(shared, value, len);
         }
     }
 }
@@ -57,7 +57,7 @@ pub unsafe fn load(value: *mut u8, shared: *mut u8, len: usize) {
         if is_word(shared, len) {
             load_word(value, shared, len);
         } else {
-            ptr::copy(shared, value, len);
+            bytes(value, shared, len);
             std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         }
     }
@@ -91,7 +91,7 @@ unsafe fn long_run(to: *mut u8, from: *const u8, len: usize) {
         match processor::method(len) {
             Method::LookingAhead => walk(Action::Put, Pattern::Run(len), to, from.cast_mut()),
             Method::Loop(copy) if is_apart => copy(to, from, len),
-            _ => ptr::copy(from, to, len),
+            _ => processor::memmove(from, to, len),
         }
     }
 }
@@ -176,11 +176,16 @@ unsafe fn combine<Bits: Into<u128>>(walk: Walk, scalar: Scalar, operator: Operat
 unsafe fn copy_blocks(walk: Walk) {
     // SAFETY: as for `transfer`.
     let copy = |to, from: *mut u8, len| unsafe { ptr::copy(from, to, len) };
+    // SAFETY: as above.
+    let copy_long = |to, from: *mut u8, len| unsafe {
+        if len < SHORT_RUN { copy(to, from, len) } else { processor::memmove(from, to, len) }
+    };
     macro_rules! by_length {
         ($($len:literal)*) => {
             match walk.pattern.block() {
                 $($len => walk.blocks($len, copy),)*
-                len => walk.blocks(len, copy),
+                len @ ..SHORT_RUN => walk.blocks(len, copy),
+                len => walk.blocks(len, copy_long),
             }
         };
     }
@@ -280,9 +285,12 @@ mod tests {
         // Its period is odd, so that no misplaced line goes unnoticed.
         let period = noise(4099, 0);
         for len in [SHORT_RUN, SHORT_RUN + 59, SHORT_RUN + 77, LONG_RUN + 77, (32 << 20) + 77] {
-            let mut got = period.repeat(2 * len / period.len() + 2);
+            let mut got = period.repeat(2 * len / period.len() + 3);
             let mut wanted = got.clone();
-            for (to, from) in [(5, len + 100), (0, 300), (len + 34, 3), (300, 0)] {
+            let moves_up = len.next_multiple_of(4096) + 16;
+            for (to, from) in
+                [(5, len + 100), (0, 300), (len + 34, 3), (300, 0), (moves_up, 0), (16, 0)]
+            {
                 wanted.copy_within(from..from + len, to);
                 let base = got.as_mut_ptr();
                 // SAFETY: `copy_within` has found both runs to lie within such a buffer.

@@ -6,7 +6,7 @@ pub use portable::*;
 pub use x86::*;
 
 /// Bytes below which `memmove` is the fastest copy everywhere.
-pub(super) const SHORT_RUN: usize = 32 << 10;
+pub(super) const SHORT_RUN: usize = 2 << 10;
 
 /// Bytes in a cache line.
 pub(crate) const LINE: usize = 64;
@@ -14,7 +14,7 @@ pub(crate) const LINE: usize = 64;
 /// How to copy a run whose sides do not overlap.
 #[derive(Clone, Copy)]
 pub(crate) enum Method {
-    /// By `memmove`.
+    /// By [`memmove`].
     Plain,
     /// By `memmove`, in pieces whose lines are asked for ahead.
     LookingAhead,
@@ -36,6 +36,8 @@ mod portable {
     pub(crate) fn is_zen() -> bool {
         false
     }
+
+    pub(crate) use std::ptr::copy as memmove;
 
     pub(crate) fn method(_: usize) -> super::Method {
         super::Method::Plain
@@ -85,11 +87,27 @@ mod x86 {
     pub(crate) fn method(len: usize) -> Method {
         // In KiB. The bounds are where the two sides outgrow a core's share of a cache.
         match len >> 10 {
-            ..=384 if is_skylake() => Method::Loop(by_vectors),
+            32..=384 if is_skylake() => Method::Loop(by_vectors),
             2048..32_768 if is_skylake() => Method::LookingAhead,
             32_768.. if is_skylake() => Method::Loop(in_halves::<false>),
             12_288.. if is_zen() => Method::Loop(in_halves::<true>),
             _ => Method::Plain,
+        }
+    }
+
+    /// [`std::ptr::copy`] of [`SHORT_RUN`](super::SHORT_RUN) bytes or more.
+    ///
+    /// A Zen 3's string instruction, which that turns to, takes up to 30 times as long if the bytes move up by less than a
+    /// line within their page. So they do from the start of a page to a large block from `malloc`.
+    #[inline]
+    pub(crate) unsafe fn memmove(from: *const u8, to: *mut u8, len: usize) {
+        let is_slow = (1..LINE).contains(&(to.addr().wrapping_sub(from.addr()) % 4096)) && is_zen();
+        // SAFETY: the caller vouches for the bytes, and a Zen has the loop's instructions.
+        unsafe {
+            match is_slow && to.addr().abs_diff(from.addr()) >= len {
+                true => by_vectors(to, from, len),
+                false => std::ptr::copy(from, to, len),
+            }
         }
     }
 
