@@ -14,6 +14,7 @@ pub(crate) const CASES: &[Case] = &[
     case!(Pe(agree_with_naive_loops) on LAYOUTS),
     case!(Pe(a_late_node_keeps_little_of_the_broadcasts_ahead) on ["1+1"]),
     case!(Pe(long_messages_cross_on_several_threads) on ["1+1+1"]),
+    case!(Pe(equal_calls_on_many_teams_stay_apart) on ["1+1"]),
     case!(Pe(floating_sums_are_the_same_everywhere) on ["2+1+2", "1+1+1+1+1"]),
     case!(Pe(teams_come_and_go_on_several_threads) on ["--round-robin 2+2"]),
 ];
@@ -127,6 +128,27 @@ fn long_messages_cross_on_several_threads(world: &World) -> CaseResult {
     std::thread::scope(|threads| {
         threads.spawn(|| exchange(0, &teams[0]));
         exchange(1, &teams[1]);
+    });
+    Ok(())
+}
+
+/// The teams are more than a link's tags tell apart, and the PEs number them differently. Each thread is the late one on
+/// one of the PEs, so a message meets the other thread's receive.
+fn equal_calls_on_many_teams_stay_apart(world: &World) -> CaseResult {
+    let _own = world.split((world.my_pe() == 0).then_some(0), 0)?;
+    let teams = Vec::from_iter((0..4200).map(|_| world.split(Some(0), 0).unwrap().unwrap()));
+    let calls = |thread: usize| {
+        for (number, team) in teams.iter().enumerate().skip(thread).step_by(42) {
+            std::thread::sleep(Duration::from_millis((world.my_pe() ^ thread) as u64));
+            let mut data = vec![number + world.my_pe(); 4000];
+            team.broadcast_in_place(&mut data, 0);
+            team.sum_reduce_in_place(&mut data);
+            assert!(data == [2 * number; 4000], "team {number}");
+        }
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| calls(0));
+        calls(1);
     });
     Ok(())
 }

@@ -62,6 +62,21 @@ pub(crate) const CASES: &[Case] = &[
         says: &["collectives do not match", "with root 0 at", "with root 1 at"],
     ),
     case!(
+        Pe(a_root_leaves_a_longer_broadcast) on ["1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "on 20000 of u8", "on 30000 of u8"],
+    ),
+    case!(
+        Pe(broadcasts_come_in_another_order) on ["1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "on 20000 of u8"],
+    ),
+    case!(
+        Pe(each_is_the_root_before_a_sum) on ["1+1"],
+        succeeds: false,
+        says: &["collectives do not match", "on 20000 of u8 with root"],
+    ),
+    case!(
         Pe(each_is_the_root) on ["1+1", "2+2"],
         succeeds: false,
         says: &["collectives do not match", "called broadcast_value on 1 of u8 with root"],
@@ -187,6 +202,27 @@ fn long_messages_differ(world: &World) -> CaseResult {
 fn each_is_the_root_of_a_long_broadcast(world: &World) -> CaseResult {
     world.broadcast_in_place(&mut vec![0_u8; 900_000], world.my_pe());
     Ok(())
+}
+
+fn a_root_leaves_a_longer_broadcast(world: &World) -> CaseResult {
+    world.broadcast_in_place(&mut vec![0_u8; [30_000, 20_000][world.my_pe()]], 0);
+    world.barrier_all();
+    world.global_exit(0)
+}
+
+fn broadcasts_come_in_another_order(world: &World) -> CaseResult {
+    for call in 0..2 {
+        world.broadcast_in_place(&mut vec![0_u8; [30_000, 20_000][call ^ world.my_pe()]], 0);
+    }
+    world.barrier_all();
+    world.global_exit(0)
+}
+
+/// No PE may get past the collective that follows the mismatch.
+fn each_is_the_root_before_a_sum(world: &World) -> CaseResult {
+    world.broadcast_in_place(&mut vec![0_u8; 20_000], world.my_pe());
+    world.sum_reduce_value(1);
+    world.global_exit(0)
 }
 
 /// Of the first and the last PE, the one that is in this PE's half, or in the other.

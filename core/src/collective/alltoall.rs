@@ -176,11 +176,13 @@ unsafe fn send_parts(
         let is_far = |member: usize| nodes.node_of[member] != nodes.node_of[team.my_pe()];
         match padded {
             Some(len) => schedules::alltoall(&all_members(task), parts, len),
-            None => schedules::pairwise(
-                &all_members(task),
-                |member| is_far(member).then(|| parts(member)),
-                || on_node(arriving),
-            ),
+            None => {
+                // To copy while long messages are in their handshakes would have those go in turn.
+                on_node(arriving);
+                schedules::pairwise(&all_members(task), |member| {
+                    is_far(member).then(|| parts(member))
+                });
+            }
         }
         dest.copy_from(task, arriving, counts[0]);
     }

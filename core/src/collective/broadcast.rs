@@ -11,6 +11,7 @@ use super::operands::CHUNK;
 use super::staging::{expose, in_place, resolve};
 use super::{Operands, Task, barrier};
 use crate::backend::network::NodeMemory;
+use crate::base::mix;
 use crate::memory::{Local, Place};
 use crate::node::{BarrierGroup, SLOT_BYTES};
 
@@ -139,6 +140,8 @@ unsafe fn broadcast_across_nodes(task: &Task, operands: Operands, root: usize) {
     let local_root = team.local_members.iter().position(|member| member.rank == root).unwrap_or(0);
     let (leaders, mut spare) = (leaders_of_broadcast(task, root), HostBuffer::default());
     task.leave_early();
+    let broadcasts = &team.collectives.broadcasts;
+    broadcasts.store(mix(broadcasts.load(Relaxed), task.tag), Relaxed);
     for chunk in bytes.chunks(CHUNK_BETWEEN_NODES).chain((bytes.count == 0).then_some(bytes)) {
         let cost = team.collectives.broadcast_cost.load(Relaxed) + chunk.count + LEAST_COST;
         team.collectives.broadcast_cost.store(if cost > MOST_AHEAD { 0 } else { cost }, Relaxed);

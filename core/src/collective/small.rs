@@ -42,21 +42,21 @@ pub(super) unsafe fn all_reduce_small(task: &Task, operands: Operands, kernel: R
         }
         let step = task.next_barrier();
         step.through_leader(|slot| {
-            let slot = slot.get().cast::<u8>();
-            task.node().copy(Local::private(slot), source, len);
-            if task.me() == 0 {
-                for member in 1..task.members() {
-                    kernel(slot, slot, step.data(member).get().cast(), count);
-                }
-                if let Some(leaders) = leaders(task) {
-                    let slot = Local::private(slot);
-                    schedules::all_reduce(
-                        &leaders,
-                        Operands { dest: slot, source: slot, ..operands },
-                        kernel,
-                    );
-                    task.check_messages();
-                }
+            let (slot, mut own) = (Local::private(slot.get()), SlotBuffer::uninit());
+            let leaders = leaders(task);
+            // The slot is left free for another node's operand.
+            let sum = if leaders.is_some() { Local::private(own.as_mut_ptr()) } else { slot };
+            task.node().copy(sum, source, len);
+            for member in 1..if task.me() == 0 { task.members() } else { 1 } {
+                kernel(sum.ptr, sum.ptr, step.data(member).get().cast(), count);
+            }
+            if let Some(leaders) = &leaders {
+                schedules::all_reduce(
+                    leaders,
+                    Operands { dest: slot, source: sum, ..operands },
+                    kernel,
+                );
+                task.check_messages();
             }
         });
         task.node().copy(dest, Local::private(step.data(0).get()), len);

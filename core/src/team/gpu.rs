@@ -64,6 +64,15 @@ impl TeamState {
         self.id | (self.origin as u64) << 62
     }
 
+    /// What tells them apart for `member` in fewer bits, if the team spans nodes.
+    #[inline]
+    pub(crate) fn port(&self, member: usize) -> u16 {
+        self.nodes
+            .as_ref()
+            .map_or(u16::MAX, |it| it.ports[member])
+            .saturating_add(self.origin as u16)
+    }
+
     pub(crate) fn gpu_slot(&self) -> &TeamSlot {
         &self.local_members[self.local_rank].sync_area().gpu_slot
     }

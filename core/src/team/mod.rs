@@ -67,10 +67,12 @@ impl LocalMember {
 /// How a team lies across several nodes.
 #[derive(Clone)]
 pub(crate) struct NodeLayout {
-    /// The world PE of each node's first member.
+    /// Each node's first member.
     pub(crate) leaders: Box<[usize]>,
     /// Each member's node, as an index into `leaders`.
     pub(crate) node_of: Box<[u32]>,
+    /// How many sync areas would fit below each member's, or else the largest number.
+    ports: Box<[u16]>,
 }
 
 /// What a team's collectives keep from call to call. Only the thread that has set `busy` uses the other fields.
@@ -89,6 +91,8 @@ pub(crate) struct CollectiveState {
     pub(crate) kernel_refuses: AtomicBool,
     /// What broadcasts have cost since the members last waited for each other in one.
     pub(crate) broadcast_cost: AtomicUsize,
+    /// A digest of all broadcasts between nodes.
+    pub(crate) broadcasts: AtomicU64,
     pub(crate) history: UnsafeCell<CollectiveHistory>,
 }
 
@@ -183,13 +187,15 @@ impl TeamState {
         let local_rank = local_rank.expect("this PE is a member");
         let nodes = (local_members.len() < members.len()).then(|| {
             let (mut leaders, mut indices) = (Vec::new(), HashMap::new());
-            let node_of = members.iter().map(|&(pe, _)| {
+            let node_of = members.iter().enumerate().map(|(rank, &(pe, _))| {
                 *indices.entry(placement.node_of(pe)).or_insert_with(|| {
-                    leaders.push(pe);
+                    leaders.push(rank);
                     leaders.len() as u32 - 1
                 })
             });
-            NodeLayout { node_of: node_of.collect(), leaders: leaders.into() }
+            let port = |&(_, offset): &(_, usize)| (offset / size_of::<SyncArea>()).try_into();
+            let ports = members.iter().map(|member| port(member).unwrap_or(u16::MAX)).collect();
+            NodeLayout { node_of: node_of.collect(), leaders: leaders.into(), ports }
         });
         let pes = members.iter().map(|&(pe, _)| pe);
         let pes: Option<Arc<[u32]>> =

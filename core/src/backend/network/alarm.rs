@@ -63,22 +63,20 @@ impl Alarm {
     #[inline]
     pub(super) fn wake_by(&mut self, at: Instant) {
         if self.deadline.is_none_or(|deadline| at < deadline) {
-            self.deadline = Some(at);
-            self.set_timer(
-                at.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1)),
-            );
+            self.wake_at(at);
         }
     }
 
-    /// For a thread that waits, and so does the work itself. Waking for nothing costs far more than this. Says
-    /// whether the timer was due.
+    /// Has the timer run out at `at`, and no earlier.
+    pub(super) fn wake_at(&mut self, at: Instant) {
+        self.deadline = Some(at);
+        self.set_timer(at.saturating_duration_since(Instant::now()).max(Duration::from_nanos(1)));
+    }
+
+    /// Whether a thread that is in the library had better do the work itself. Waking for nothing costs far more.
     #[inline]
-    pub(super) fn stop_if_due(&mut self) -> bool {
-        let is_due = self.deadline.is_some_and(|at| at < Instant::now() + ABOUT_TO_RUN_OUT);
-        if is_due {
-            self.stop();
-        }
-        is_due
+    pub(super) fn is_due(&self, now: impl FnOnce() -> Instant) -> bool {
+        self.deadline.is_some_and(|at| at < now() + ABOUT_TO_RUN_OUT)
     }
 
     pub(super) fn stop(&mut self) {

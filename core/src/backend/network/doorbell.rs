@@ -15,8 +15,8 @@ use crate::base::{ANY_ADDRESS, AllGatherExt, Contact, Error, Result};
 /// For this long after its last packet, a PE that was not away is sure to poll again soon.
 const TRUSTED: Duration = Duration::from_micros(200);
 
-/// After this long, a PE that waits for a collective's message may have gone to sleep.
-const ASLEEP: Duration = Duration::from_millis(2);
+/// Until then, a PE that waits for a collective's message is awake, unless it shares its processor.
+const ASLEEP: Duration = Duration::from_millis(20);
 
 /// RDMA that is in flight for this long rings, whether or not it has before.
 const RING_AGAIN: Duration = Duration::from_micros(100);
@@ -70,21 +70,27 @@ impl Doorbell {
         self.neighbours[from].heard = Some((Instant::now(), is_away));
     }
 
-    /// Tells `pe`, if need be, of a packet. Its program comes by itself for one that `is_request` not.
-    pub(super) fn ring(&mut self, pe: usize, is_request: bool) {
-        self.postponed.pop_if(|&mut last| is_request && last == pe);
-        let Neighbour { address, heard, messaged, .. } = &mut self.neighbours[pe];
-        let now = Instant::now();
-        let is_polling = |(at, is_away): (Instant, bool)| match is_request {
-            true => !is_away && now - at < TRUSTED,
-            false => now - at < ASLEEP,
-        };
-        // One that has just had a message cannot have waited for long.
-        let is_awake = !is_request && messaged.replace(now).is_some_and(|at| now - at < ASLEEP);
-        if !is_awake && !heard.is_some_and(is_polling) {
-            let address = address.get_or_insert_with(|| self.contacts[pe].candidates(&self.own)[0]);
-            _ = self.socket.send_to(&[], *address);
+    /// Tells `pe`, if need be, of a packet that it must see even if its program makes no call.
+    pub(super) fn ring(&mut self, pe: usize) {
+        self.postponed.pop_if(|&mut last| last == pe);
+        if self.neighbours[pe].heard.is_none_or(|(at, is_away)| is_away || at.elapsed() >= TRUSTED)
+        {
+            self.send(pe);
         }
+    }
+
+    /// Tells `pe` of a collective's message, if it may have waited for long enough to go to sleep.
+    #[inline]
+    pub(super) fn ring_for_message(&mut self, pe: usize, now: Instant) {
+        if self.neighbours[pe].messaged.replace(now).is_none_or(|at| now - at >= ASLEEP) {
+            self.send(pe);
+        }
+    }
+
+    fn send(&mut self, pe: usize) {
+        let address = &mut self.neighbours[pe].address;
+        let address = address.get_or_insert_with(|| self.contacts[pe].candidates(&self.own)[0]);
+        _ = self.socket.send_to(&[], *address);
     }
 
     /// [`Self::ring`] at the next poll, for data that a flag will mostly follow. Linux makes a thread
@@ -98,7 +104,7 @@ impl Doorbell {
     #[inline]
     pub(super) fn ring_postponed(&mut self) {
         while let Some(&pe) = self.postponed.last() {
-            self.ring(pe, true);
+            self.ring(pe);
         }
     }
 
@@ -120,7 +126,7 @@ impl Doorbell {
             false
         };
         if must_ring {
-            self.ring(pe, true);
+            self.ring(pe);
         }
     }
 

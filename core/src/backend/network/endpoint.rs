@@ -6,6 +6,7 @@
 //! target to acknowledge at once.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use super::NodeMemory;
 use super::fragments::LocalSide;
@@ -260,7 +261,7 @@ impl Endpoint {
         self.transmit(outbox);
         // The target has had no reason to hurry with messages, which now hold up this packet.
         if self.unsent > 0 && self.sealed.front().is_some_and(|oldest| !oldest.is_request) {
-            outbox.with_doorbell(|doorbell| doorbell.ring(self.pe, true));
+            outbox.with_doorbell(|doorbell| doorbell.ring(self.pe));
         }
     }
 
@@ -289,7 +290,8 @@ impl Endpoint {
             });
             match &mut outbox.doorbell {
                 Some(doorbell) if is_data => doorbell.ring_later(self.pe),
-                Some(doorbell) => doorbell.ring(self.pe, packet.is_request),
+                Some(doorbell) if packet.is_request => doorbell.ring(self.pe),
+                Some(doorbell) => doorbell.ring_for_message(self.pe, Instant::now()),
                 None => {}
             }
             self.sent += 1;

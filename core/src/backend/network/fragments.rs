@@ -1,14 +1,12 @@
 //! Splits a transfer into fragments that each fit in a packet, and packs their local sides.
 
 use super::NodeMemory;
+use super::link::HEAD;
 use super::wire::WORD;
 use crate::memory::{Action, Completion, Dim, Grid, Local, Pattern, Place, Transfer, processor};
 
 /// A run is split at multiples of this, and so between the elements of an accumulate.
 const WIDEST_ELEMENT: usize = 16;
-
-/// More bytes than a link's header has.
-const HEAD: usize = 128;
 
 /// The bytes that a fragment takes up in a packet or its response, without the record's header.
 #[inline]
@@ -19,10 +17,7 @@ pub(super) fn packed_len(pattern: Pattern) -> usize {
     }
 }
 
-/// The bytes of a long transfer from `local` that had better go alone, if any.
-///
-/// TCP copies data to just behind its header at the start of a page. A Zen 3 takes two to three times as long to send
-/// what so moves up by a few bytes. That hits the usual large buffer, which begins a page or follows `malloc`'s header.
+/// The bytes of a long transfer from `local` that had better go alone: its [`HEAD`] or none.
 pub(super) fn head_len(action: Action, local: *mut u8) -> usize {
     let is_slow = action == Action::Put && local.addr() % 4096 <= 16 && processor::is_zen();
     if is_slow { HEAD } else { 0 }

@@ -1,7 +1,8 @@
 //! Matches the messages of collectives with their receives, in order for each sender and channel.
 //!
 //! A short message that finds its receive first in line goes straight into that buffer. One that comes early is kept
-//! in a copy. A long one never comes early: see [`super::rendezvous`].
+//! in a copy. A long one never comes early: see [`super::rendezvous`]. A [direct](super::direct) one is the link's to
+//! match, and only its envelope comes here, in its place among the short ones.
 
 use std::collections::VecDeque;
 
@@ -9,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::link::{Link, LinkRequest};
 use super::{Envelope, StrayMessage};
+use crate::memory::copy;
 
 /// Up to so many senders and channels keep their empty queues, which spares the next message an allocation.
 const KEPT_QUEUES: usize = 64;
@@ -30,11 +32,15 @@ pub(super) enum Route {
     /// By the link, under the tag with this number, once the link has been given the buffer.
     Announced(u16),
     Link(u16, LinkRequest),
+    /// By the link, with no rendezvous.
+    Direct(LinkRequest),
 }
 
 /// What is unmatched of one sender and channel.
 #[derive(Default)]
 pub(super) struct MatchQueues {
+    /// The direct receives that are complete, but whose envelopes have yet to come.
+    unconfirmed: VecDeque<Envelope>,
     pub(super) posted: VecDeque<PostedReceive>,
     early: VecDeque<(Envelope, Vec<u8>)>,
 }
@@ -46,7 +52,7 @@ impl PostedReceive {
             && (self.envelope, self.buffer.len()) == (envelope, data.len());
         if fits {
             // SAFETY: the buffer is lent, and as long.
-            unsafe { self.buffer.cast::<u8>().copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+            unsafe { copy::bytes(self.buffer.cast(), data.as_ptr(), data.len()) };
         }
         fits
     }
@@ -57,31 +63,71 @@ impl MatchQueues {
     pub(super) fn retire(&mut self, link: &mut dyn Link, mut release: impl FnMut(u16)) {
         loop {
             self.take_early();
-            let Some(PostedReceive { route: Route::Link(number, request), .. }) =
-                self.posted.front_mut()
-            else {
-                return;
+            let is_done = |receive: &mut PostedReceive| match &mut receive.route {
+                Route::Link(_, request) | Route::Direct(request) => link.is_done(request),
+                Route::Packet | Route::Rendezvous | Route::Announced(_) => false,
             };
-            if !link.is_done(request) {
-                return;
+            match self.posted.pop_front_if(is_done) {
+                Some(PostedReceive { route: Route::Link(number, _), .. }) => release(number),
+                Some(direct) => self.unconfirmed.push_back(direct.envelope),
+                None => return,
             }
-            release(*number);
-            self.posted.pop_front();
+        }
+    }
+
+    /// Takes a short message, if it is the one that is wanted next.
+    fn take(&mut self, envelope: Envelope, data: &[u8]) -> bool {
+        match self.unconfirmed.is_empty() {
+            true => self.posted.pop_front_if(|receive| receive.take(envelope, data)).is_some(),
+            false => {
+                self.unconfirmed.pop_front_if(|it| *it == envelope && data.is_empty()).is_some()
+            }
         }
     }
 
     fn take_early(&mut self) {
-        while let Some((envelope, data)) = self.early.front()
-            && self.posted.pop_front_if(|receive| receive.take(*envelope, data)).is_some()
-        {
-            self.early.pop_front();
+        while let Some((envelope, data)) = self.early.pop_front() {
+            if !self.take(envelope, &data) {
+                return self.early.push_front((envelope, data));
+            }
         }
     }
 
     /// The envelope of a message that is in the way of the first receive.
     pub(super) fn obstacle(&self) -> Option<Envelope> {
-        let is_short = matches!(self.posted.front()?.route, Route::Packet);
-        Some(self.early.front().filter(|_| is_short)?.0)
+        let (&(envelope, _), receive) = (self.early.front()?, self.posted.front()?);
+        let may_be_for_later = match receive.route {
+            Route::Packet => false,
+            Route::Direct(_) => receive.envelope == envelope,
+            Route::Rendezvous | Route::Announced(_) | Route::Link(..) => true,
+        };
+        (!may_be_for_later || !self.unconfirmed.is_empty()).then_some(envelope)
+    }
+
+    /// Ends the direct receives at the front for which `is_done`. Says whether no more than `left` others remain,
+    /// unless there is more to look into.
+    #[inline]
+    pub(super) fn retire_direct(
+        &mut self,
+        left: usize,
+        mut is_done: impl FnMut(&mut LinkRequest) -> bool,
+    ) -> Option<bool> {
+        while self.early.is_empty() && self.posted.len() > left {
+            let PostedReceive { route: Route::Direct(request), envelope, .. } = &mut self.posted[0]
+            else {
+                return None;
+            };
+            if !is_done(request) {
+                return Some(false);
+            }
+            self.unconfirmed.push_back(*envelope);
+            self.posted.pop_front();
+        }
+        self.early.is_empty().then_some(true)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.unconfirmed.is_empty() && self.posted.is_empty() && self.early.is_empty()
     }
 }
 
@@ -105,25 +151,27 @@ impl Matcher {
         self.early -= queues.early.len();
         let result = change(queues);
         self.early += queues.early.len();
-        if queues.posted.is_empty() && queues.early.is_empty() && self.queues.len() > KEPT_QUEUES {
+        if queues.is_empty() && self.queues.len() > KEPT_QUEUES {
             self.queues.remove(&(channel, from));
         }
         result
     }
 
     pub(super) fn deliver(&mut self, from: usize, envelope: Envelope, data: &[u8]) {
-        self.with_queues(from, envelope.channel, |MatchQueues { posted, early }| {
-            if !early.is_empty() || posted.pop_front_if(|it| it.take(envelope, data)).is_none() {
-                early.push_back((envelope, data.to_vec()));
+        self.with_queues(from, envelope.channel, |queues| {
+            if !queues.early.is_empty() || !queues.take(envelope, data) {
+                queues.early.push_back((envelope, data.to_vec()));
             }
         });
     }
 
-    pub(super) fn post(&mut self, from: usize, receive: PostedReceive) {
+    /// Says whether an early message of that sender and channel is left.
+    pub(super) fn post(&mut self, from: usize, receive: PostedReceive) -> bool {
         self.with_queues(from, receive.envelope.channel, |queues| {
             queues.posted.push_back(receive);
             queues.take_early();
-        });
+            !queues.early.is_empty()
+        })
     }
 
     pub(super) fn early_count(&self) -> usize {
@@ -161,11 +209,11 @@ mod tests {
     fn messages_fill_receives_in_order_whichever_comes_first() {
         let (mut matcher, mut buffers) = (Matcher::default(), [[0_u8; 2]; 3]);
         matcher.deliver(4, CALL, &[1, 1]);
-        buffers.iter_mut().for_each(|buffer| matcher.post(4, receive(buffer)));
+        buffers.iter_mut().for_each(|buffer| _ = matcher.post(4, receive(buffer)));
         matcher.deliver(4, CALL, &[2, 2]);
         matcher.deliver(4, CALL, &[3, 3]);
         assert!(buffers == [[1; 2], [2; 2], [3; 2]] && matcher.early == 0);
-        assert!(matcher.queues.values().all(|it| it.posted.is_empty() && it.early.is_empty()));
+        assert!(matcher.queues.values().all(MatchQueues::is_empty));
     }
 
     #[test]
@@ -180,6 +228,27 @@ mod tests {
             assert_eq!(Vec::from_iter(matcher.early()), [StrayMessage { from: 4, envelope }]);
             assert_eq!(matcher.with_queues(4, CALL.channel, |it| it.obstacle()), Some(envelope));
             assert_eq!(buffer, [0; 2]);
+        }
+    }
+
+    #[test]
+    fn an_envelope_confirms_a_direct_receive_later_or_is_in_the_way_of_the_next() {
+        let other = Envelope { tag: 8, ..CALL };
+        for (envelope, obstacle, wanted) in [(CALL, None, [1; 2]), (other, Some(other), [0; 2])] {
+            let (mut matcher, mut short) = (Matcher::default(), [0_u8; 2]);
+            let route = Route::Direct(LinkRequest::default());
+            matcher.post(4, PostedReceive { route, ..receive(&mut []) });
+            let mut retire = |is_done| {
+                matcher.with_queues(4, CALL.channel, |it| it.retire_direct(0, |_| is_done))
+            };
+            assert_eq!([retire(false), retire(true)], [Some(false), Some(true)]);
+            matcher.post(4, receive(&mut short));
+            matcher.deliver(4, envelope, &[]);
+            matcher.deliver(4, CALL, &[1, 1]);
+            assert_eq!(
+                (matcher.with_queues(4, CALL.channel, |it| it.obstacle()), short),
+                (obstacle, wanted)
+            );
         }
     }
 

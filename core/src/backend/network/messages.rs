@@ -1,18 +1,51 @@
 //! The messages of collectives: sends and receives between host buffers.
 //!
 //! A short message is sent in packets, and the [`matcher`](super::matcher) finds its receive. A long one waits
-//! for its receive, in a [`rendezvous`](super::rendezvous). Both ends know a message's length, and so split it alike.
+//! for its receive, in a [`rendezvous`](super::rendezvous). A link that can match messages by itself takes most as
+//! [`direct`] ones. Both ends know a message's length, and so choose and split alike.
 
 use std::time::Instant;
 
 use super::guard::WorkerGuard;
-use super::link::parts;
+use super::link::{LinkRequest, Tag, parts};
 use super::matcher::{PostedReceive, Route};
 use super::rendezvous::SEGMENT;
 use super::worker::Worker;
-use super::{Network, NodeMemory, wire};
+use super::{Network, NodeMemory, direct, wire};
 
 const POLLS_IN_A_ROUND: usize = 16;
+
+/// One end of a message.
+#[derive(Clone, Copy)]
+pub(crate) struct Message {
+    /// The world PE at the other end.
+    pub(crate) pe: usize,
+    pub(crate) envelope: Envelope,
+    /// The receiver's number for the team. It has no other team with that number at the same time.
+    pub(crate) port: u16,
+    /// A digest of the team's calls so far that a member may have left without hearing from the others.
+    pub(crate) unchecked: u64,
+    pub(crate) data: *mut [u8],
+    /// Whether the sender may leave its call without waiting for anything.
+    pub(crate) is_one_way: bool,
+}
+
+/// How a message travels.
+enum Protocol {
+    /// In a packet that the next broadcasts may share.
+    SharedPacket,
+    Packets,
+    Direct(Tag),
+    Rendezvous,
+}
+
+/// A send that still uses its buffer.
+pub(crate) struct PendingSend {
+    pub(crate) pe: usize,
+    channel: u64,
+    /// Unless it takes a rendezvous.
+    pub(super) request: Option<LinkRequest>,
+}
 
 /// What a message belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +81,26 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         obstacle.map_or(Ok(pending), |envelope| Err(StrayMessage { from: pe, envelope }))
     }
 
+    /// Posts a receive for each part of so many bytes at `most`.
+    fn post_parts(&mut self, message: &Message, most: usize, route: fn() -> Route) {
+        let Message { pe, envelope, data, .. } = *message;
+        for buffer in parts(data, most) {
+            self.target.matcher.post(pe, PostedReceive { envelope, buffer, route: route() });
+        }
+    }
+
+    /// # Safety
+    /// As for [`Network::send`].
+    unsafe fn send_long(&mut self, pe: usize, envelope: Envelope, data: *mut [u8]) {
+        // SAFETY: the caller vouches for the data.
+        parts(data, SEGMENT)
+            .for_each(|it| unsafe { self.target.rendezvous.push(pe, envelope, it) });
+        // One call to the link may move a segment for longer than the timer has left.
+        self.progress.alarm.stop();
+        // It begins with the next wait, so that this PE's own notices are ahead of the data.
+        self.target.sends_to_try.push((pe, envelope.channel));
+    }
+
     /// Sends a message that fits in a packet.
     ///
     /// # Safety
@@ -59,7 +112,10 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
         unsafe { wire::write_message(&mut self.packet(pe, 0).words, envelope, data) };
         let number = self.flush(pe).packet;
         // A root that sends one broadcast after the other never waits, so it takes acknowledgements here.
-        let is_due = !self.progress.has_waiter() && self.progress.alarm.stop_if_due();
+        let is_due = !self.progress.has_waiter() && self.progress.alarm.is_due(|| began);
+        if is_due {
+            self.progress.alarm.stop();
+        }
         if is_due || self.origin.endpoint(pe).is_window_full() {
             _ = (0..POLLS_IN_A_ROUND).all(|_| self.poll_while_waiting());
         }
@@ -88,64 +144,88 @@ impl<M: NodeMemory> WorkerGuard<'_, M> {
 }
 
 impl<M: NodeMemory> Network<M> {
-    /// Whether a message of `len` bytes takes a rendezvous. Its sender and its receiver must then each hold a
-    /// [`Waiter`](super::Waiter) until it is complete.
-    pub(crate) fn is_long(&self, len: usize) -> bool {
-        len >= self.limits.bulk_from()
+    #[inline]
+    fn protocol(&self, message: &Message) -> Protocol {
+        let len = message.data.len();
+        if message.is_one_way && len <= self.limits.fragment() / 4 {
+            Protocol::SharedPacket
+        } else if let Some(tag) = direct::tag(message, self.direct_tags).filter(|_| len <= SEGMENT)
+        {
+            Protocol::Direct(tag)
+        } else if len < self.limits.bulk_from() {
+            Protocol::Packets
+        } else {
+            Protocol::Rendezvous
+        }
     }
 
-    /// Sends to any other world PE. A short message arrives even if the sender calls no more.
+    /// If so, its sender and its receiver must each hold a [`Waiter`](super::Waiter) until it is complete.
+    #[inline]
+    pub(crate) fn takes_rendezvous(&self, message: &Message) -> bool {
+        message.data.len() >= self.limits.bulk_from()
+            && matches!(self.protocol(message), Protocol::Rendezvous)
+    }
+
+    /// Gives the send unless it is complete, in which case it arrives even if the sender calls no more.
     ///
     /// # Safety
-    /// `data` must be host memory. If it is long, it must stay as it is while the send is [pending](Self::pending_sends).
-    pub(crate) unsafe fn send(&self, pe: usize, envelope: Envelope, data: *mut [u8]) {
-        if !self.is_long(data.len()) {
-            // SAFETY: the caller vouches for the data.
-            let send = |part| unsafe { self.worker().send_short(pe, envelope, part) };
-            return parts(data, self.limits.fragment()).for_each(send);
-        }
-        let Worker { target, progress, .. } = &mut *self.worker();
-        // SAFETY: as above.
-        parts(data, SEGMENT).for_each(|it| unsafe { target.rendezvous.push(pe, envelope, it) });
-        // One call to the link may move a segment for longer than the timer has left.
-        progress.alarm.stop();
-        // It begins with the next wait, so that this PE's own notices are ahead of the data.
-        target.sends_to_try.push((pe, envelope.channel));
-    }
-
-    /// [`Self::send`] for a PE that may leave its call without waiting for anything.
-    pub(crate) unsafe fn send_one_way(&self, pe: usize, envelope: Envelope, data: *mut [u8]) {
+    /// The data must be host memory, which stays as it is until the send [is complete](Self::is_sent).
+    #[inline]
+    pub(crate) unsafe fn send(&self, message: &Message) -> Option<PendingSend> {
+        let (mut worker, Message { pe, envelope, data, .. }) = (self.worker(), *message);
+        let pending = |request| PendingSend { pe, channel: envelope.channel, request };
         // SAFETY: the caller vouches for the data.
         unsafe {
-            match data.len() <= self.limits.fragment() / 4 {
-                true => self.worker().send_or_hold_message(pe, envelope, data),
-                false => self.send(pe, envelope, data),
+            match self.protocol(message) {
+                Protocol::SharedPacket => worker.send_or_hold_message(pe, envelope, data),
+                Protocol::Packets => parts(data, self.limits.fragment())
+                    .for_each(|part| worker.send_short(pe, envelope, part)),
+                Protocol::Direct(tag) => {
+                    let mut request = worker.send_direct(message, tag);
+                    // To ask about a long one would have the link read the peer's before that has its receive.
+                    if data.len() > self.limits.packet || !worker.outbox.link.is_done(&mut request)
+                    {
+                        return Some(pending(Some(request)));
+                    }
+                }
+                Protocol::Rendezvous => {
+                    worker.send_long(pe, envelope, data);
+                    return Some(pending(None));
+                }
             }
         }
+        None
     }
 
-    /// How many segments of long messages to `pe` are not complete, or the notice that is in their way.
-    pub(crate) fn pending_sends(&self, pe: usize, channel: u64) -> Result<usize, StrayMessage> {
+    /// Whether `send` is complete, or the notice that is in its way.
+    pub(crate) fn is_sent(&self, send: &mut PendingSend) -> Result<bool, StrayMessage> {
         let Worker { target, outbox, .. } = &mut *self.worker();
         target.begin_sends(outbox);
-        target.rendezvous.pending_sends(&mut *outbox.link, pe, channel)
+        Ok(match &mut send.request {
+            Some(request) => outbox.link.is_done(request),
+            None => target.rendezvous.pending_sends(&mut *outbox.link, send.pe, send.channel)? == 0,
+        })
     }
 
-    /// Has the next message from `pe` stored in `buffer`.
+    /// Has the next message from that PE stored in the buffer.
     ///
     /// # Safety
-    /// `buffer` must be host memory, valid as long as the receive is [pending](Self::pending_receives).
-    pub(crate) unsafe fn post_receive(&self, pe: usize, envelope: Envelope, buffer: *mut [u8]) {
-        let (mut worker, is_long) = (self.worker(), self.is_long(buffer.len()));
-        for buffer in parts(buffer, if is_long { SEGMENT } else { self.limits.fragment() }) {
-            let route = if is_long { Route::Rendezvous } else { Route::Packet };
-            worker.target.matcher.post(pe, PostedReceive { envelope, buffer, route });
-        }
-        if is_long {
-            worker.progress.alarm.stop();
-            _ = worker.advance_receives(pe, envelope.channel);
-        } else {
-            worker.progress.note_presence();
+    /// The buffer must be host memory, valid as long as the receive is [pending](Self::pending_receives).
+    #[inline]
+    pub(crate) unsafe fn post_receive(&self, message: &Message) {
+        let mut worker = self.worker();
+        match self.protocol(message) {
+            Protocol::SharedPacket | Protocol::Packets => {
+                worker.post_parts(message, self.limits.fragment(), || Route::Packet);
+                worker.progress.note_presence();
+            }
+            // SAFETY: the caller vouches for the buffer.
+            Protocol::Direct(tag) => unsafe { worker.post_direct(message, tag) },
+            Protocol::Rendezvous => {
+                worker.post_parts(message, SEGMENT, || Route::Rendezvous);
+                worker.progress.alarm.stop();
+                _ = worker.advance_receives(message.pe, message.envelope.channel);
+            }
         }
     }
 

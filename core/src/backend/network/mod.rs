@@ -16,6 +16,7 @@
 mod alarm;
 mod burst;
 mod completion;
+mod direct;
 mod doorbell;
 mod endpoint;
 mod fragments;
@@ -54,7 +55,7 @@ pub(crate) use guard::Waiter;
 pub(crate) use link::MpiLink;
 use link::{Direction, Tag};
 pub(crate) use link::{Link, Provider, TcpLink};
-pub(crate) use messages::{Envelope, StrayMessage};
+pub(crate) use messages::{Envelope, Message, PendingSend, StrayMessage};
 pub use operations::PendingQuiet;
 use outbox::Outbox;
 use progress::Progress;
@@ -135,6 +136,8 @@ pub(crate) struct Network<M> {
     is_fenced: AtomicBool,
     /// The least length that goes by RDMA. A word may not, since it must not tear.
     rdma_from: usize,
+    /// See [`Link::direct_tags`].
+    direct_tags: u32,
     /// Whether the link pins each buffer that it is given, and the pages of each registration.
     pins_pages: bool,
     /// Set under the lock on the worker.
@@ -157,6 +160,7 @@ impl<M: NodeMemory> Network<M> {
         let rdma_from =
             link.rdma().map_or(usize::MAX, |rdma| if rdma.keeps_words_whole() { 1 } else { 9 });
         let pins_pages = link.rdma().is_some_and(|rdma| rdma.pins_pages());
+        let direct_tags = link.direct_tags();
         let needs_doorbell = pes.gather(u8::from(link.wait_fd().is_none())).contains(&1);
         let doorbell = needs_doorbell.then(|| Doorbell::open(pes)).transpose()?;
         let outbox = Outbox::new(link, doorbell, n_pes);
@@ -170,6 +174,7 @@ impl<M: NodeMemory> Network<M> {
             contenders: 0.into(),
             is_fenced: false.into(),
             rdma_from,
+            direct_tags,
             pins_pages,
             closed: false.into(),
             thread: None.into(),
@@ -220,7 +225,7 @@ impl<M: NodeMemory> Network<M> {
             sends.push(unsafe {
                 worker.outbox.link.begin(to, Direction::Send(Tag::Close), link::bytes(&(), 0))
             });
-            worker.outbox.with_doorbell(|doorbell| doorbell.ring(to, true));
+            worker.outbox.with_doorbell(|doorbell| doorbell.ring(to));
             worker.wait(None, |worker| worker.outbox.link.is_done(&mut received));
         }
         worker.poll();

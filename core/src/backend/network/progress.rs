@@ -25,6 +25,12 @@ const LONG_WAIT: Duration = Duration::from_micros(100);
 /// A program that needs the thread again within so many waits is expected to go on doing so.
 const WAITS_BETWEEN_NEEDS: u32 = 32;
 
+/// About what a link moves.
+const BYTES_PER_NANOSECOND: u64 = 1;
+
+/// After a request, so many waits do not begin with a spin.
+const WAITS_WITHOUT_SPIN: u32 = 16;
+
 /// A wait that has seen so many packets will probably see the next one too.
 const PACKETS_OF_A_LONG_WAIT: u32 = 8;
 
@@ -87,6 +93,7 @@ pub(super) struct Progress {
     waits: u32,
     /// For how many more waits the program counts as away.
     away_for: u32,
+    no_spin_for: u32,
     packets_in_wait: u32,
     /// When the thread last had work.
     served: Instant,
@@ -105,6 +112,7 @@ impl Progress {
             needed: now,
             waits: 0,
             away_for: 0,
+            no_spin_for: 0,
             packets_in_wait: 0,
             served: now,
             run: RequestRun { len: 0, needed: RequestRun::NEEDED.start, spins_until: None },
@@ -178,6 +186,47 @@ impl<M: NodeMemory> Worker<M> {
             self.watch(false);
         }
         self.note_call(pe, began, ended);
+    }
+
+    /// For a call that moves `len` bytes and may never wait. In a run of those, it polls whenever the timer would have
+    /// had the thread do so.
+    #[inline]
+    pub(super) fn keep_thread_asleep(&mut self, now: Instant, len: usize) {
+        if self.progress.waiters == 0 {
+            self.progress.note_entry(now);
+            if self
+                .progress
+                .alarm
+                .is_due(|| now + Duration::from_nanos(len as u64 / BYTES_PER_NANOSECOND))
+            {
+                self.poll_in_place_of_thread(now);
+            }
+        }
+    }
+
+    #[cold]
+    fn poll_in_place_of_thread(&mut self, now: Instant) {
+        self.origin.end_burst(&mut self.outbox);
+        self.outbox.with_doorbell(Doorbell::clear);
+        let is_left = (0..POLLS_IN_A_ROW).all(|_| self.poll()) || self.needs_polling();
+        self.outbox.send_urgent_acks();
+        self.watch(true);
+        self.progress.alarm.wake_at(if is_left {
+            now + SHORTEST_SLEEP
+        } else {
+            self.progress.next_check(now)
+        });
+    }
+
+    /// Whether a wait may begin with a spin, which is slow to see a request. Not so while those keep coming.
+    #[inline]
+    pub(super) fn may_spin(&mut self) -> bool {
+        let Progress { away_for, no_spin_for, .. } = &mut self.progress;
+        *no_spin_for = match std::mem::take(&mut self.target.has_served) {
+            true => WAITS_WITHOUT_SPIN,
+            false => no_spin_for.saturating_sub(1),
+        };
+        *away_for + *no_spin_for == 0
     }
 
     /// The caller polls from now until [`Self::end_wait`].
@@ -256,8 +305,8 @@ impl<M: NodeMemory> Worker<M> {
         self.outbox.is_away |= has_left;
         self.target.has_served = false;
         let polls = (0..POLLS_IN_A_ROW).take_while(|_| self.poll_without_acks()).count();
-        // A link's own descriptor also tells of a collective's messages, which the program would have come for.
-        let was_needed = self.target.has_served || self.outbox.doorbell.is_some();
+        // The program would have come for a collective's messages, of which a link's own descriptor tells too.
+        let was_needed = self.target.has_served || by_arrival && self.outbox.doorbell.is_some();
         // A program that has seen a flag and wants the worker will mostly answer, and so acknowledge.
         if !is_wanted() {
             self.outbox.send_urgent_acks();
@@ -271,7 +320,7 @@ impl<M: NodeMemory> Worker<M> {
                 progress.note_need(now);
             }
         } else {
-            self.outbox.send_all_acks();
+            self.send_unhurried();
         }
         let idle = now - self.progress.served;
         let moves_data =

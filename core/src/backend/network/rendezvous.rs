@@ -80,7 +80,8 @@ impl Rendezvous {
         let notices = Vec::from_iter(notices);
         if let Some(Ready { envelope, .. }) = notices.first() {
             let sends = self.sends.get(&(envelope.channel, pe));
-            if !link.has_handshake() || sends.is_none_or(|it| it.has_begun || it.waiting.is_empty())
+            if link.direct_tags() == 0
+                || sends.is_none_or(|it| it.has_begun || it.waiting.is_empty())
             {
                 begin_receives(link, pe, queues);
             }

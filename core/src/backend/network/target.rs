@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::fence;
+use std::time::Instant;
 
 use super::link::{BulkTransfer, Direction, Link, Rdma, Tag, bytes};
 use super::matcher::Matcher;
@@ -69,7 +70,7 @@ impl Target {
             if self.rendezvous.begin_sends(&mut *outbox.link, pe, channel) {
                 self.matcher
                     .with_queues(pe, channel, |it| begin_receives(&mut *outbox.link, pe, it));
-                outbox.with_doorbell(|doorbell| doorbell.ring(pe, false));
+                outbox.with_doorbell(|doorbell| doorbell.ring_for_message(pe, Instant::now()));
             }
         }
     }

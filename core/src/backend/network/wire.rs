@@ -18,7 +18,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Envelope;
 use super::rendezvous::Ready;
 use crate::base::scalar::{Kind, Operator, Scalar};
-use crate::memory::{Action, Atomic, AtomicOp, Dim, Grid, Pattern, Place, SegmentId};
+use crate::memory::{Action, Atomic, AtomicOp, Dim, Grid, Pattern, Place, SegmentId, copy};
 
 pub(super) type Words = Vec<usize>;
 
@@ -211,7 +211,7 @@ pub(super) fn write_atomic(words: &mut Words, place: Place, atomic: Atomic, fetc
 pub(super) unsafe fn write_message(words: &mut Words, envelope: Envelope, data: *const [u8]) {
     write_envelope(words, RecordHeader::of(MESSAGE).with_len(data.len()), envelope);
     // SAFETY: the caller vouches for the data.
-    unsafe { grow(words, data.len(), |room| room.copy_from(data.cast(), data.len())) };
+    unsafe { grow(words, data.len(), |room| copy::bytes(room, data.cast(), data.len())) };
 }
 
 /// The bytes that [`write_ready`] appends.

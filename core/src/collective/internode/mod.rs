@@ -9,11 +9,12 @@ mod tests;
 
 use std::cell::{OnceCell, RefCell};
 use std::ptr::slice_from_raw_parts_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use schedules::Messenger;
 
 use super::Task;
-use crate::backend::network::{Network, StrayMessage, Waiter};
+use crate::backend::network::{Message, Network, PendingSend, StrayMessage, Waiter};
 use crate::runtime::LocalNode;
 
 /// The `len` bytes that lie `offset` after `start`.
@@ -36,18 +37,18 @@ impl HostBuffer {
 pub(super) struct NetworkMessenger<'a> {
     task: &'a Task<'a>,
     network: &'a Network<LocalNode>,
-    /// The world PE that acts for each node, unless all members take part.
+    /// The member that acts for each node, unless all members take part.
     leaders: Option<&'a [usize]>,
-    /// In a broadcast, the root's node and its world PE, which acts for that node in place of the leader.
+    /// In a broadcast, the root's node and the root, which acts for that node in place of the leader.
     root: Option<(usize, usize)>,
     me: usize,
-    /// The world PEs whose sends still use this one's buffers.
-    borrowers: RefCell<Vec<usize>>,
+    sends: RefCell<Vec<PendingSend>>,
     /// Keeps the progress thread asleep between the waits of a call with long messages.
     waiter: OnceCell<Option<Waiter<'a, LocalNode>>>,
 }
 
 /// The messenger among the nodes' first members, if the team spans nodes and this PE is one of them.
+#[inline]
 pub(super) fn leaders<'a>(task: &'a Task) -> Option<NetworkMessenger<'a>> {
     let nodes = task.team.nodes.as_ref().filter(|_| task.team.local_rank == 0)?;
     Some(all_members(task).among(&nodes.leaders, nodes.node_of[task.team.my_pe()]))
@@ -62,16 +63,17 @@ pub(super) fn leaders_of_broadcast<'a>(
     let is_with_root = nodes.node_of[me] == nodes.node_of[root];
     (if is_with_root { me == root } else { task.team.local_rank == 0 }).then(|| {
         let mut messenger = all_members(task).among(&nodes.leaders, nodes.node_of[me]);
-        messenger.root = Some((nodes.node_of[root] as usize, task.team.world_pe(root)));
+        messenger.root = Some((nodes.node_of[root] as usize, root));
         messenger
     })
 }
 
 /// The messenger among all members of a team that spans nodes.
+#[inline]
 pub(super) fn all_members<'a>(task: &'a Task) -> NetworkMessenger<'a> {
     let network = task.job.network.as_deref().expect("a team that spans nodes has a network");
-    let (me, (borrowers, waiter)) = (task.team.my_pe(), Default::default());
-    NetworkMessenger { task, network, leaders: None, root: None, me, borrowers, waiter }
+    let (me, (sends, waiter)) = (task.team.my_pe(), Default::default());
+    NetworkMessenger { task, network, leaders: None, root: None, me, sends, waiter }
 }
 
 impl<'a> NetworkMessenger<'a> {
@@ -80,34 +82,38 @@ impl<'a> NetworkMessenger<'a> {
         self
     }
 
-    /// Says whether `data` is long, and then becomes a waiter.
-    fn stays_for(&self, data: *mut [u8]) -> bool {
-        let is_long = self.network.is_long(data.len());
-        if is_long {
+    /// This PE's end of a message that it trades with member `other`, and that member `receiver` receives.
+    #[inline]
+    fn message(&self, other: usize, receiver: usize, data: *mut [u8]) -> Message {
+        let team = self.task.team;
+        let message = Message {
+            pe: team.world_pe(other),
+            envelope: self.task.envelope(),
+            port: team.port(receiver),
+            unchecked: team.collectives.broadcasts.load(Relaxed),
+            data,
+            is_one_way: self.root.is_some(),
+        };
+        if self.network.takes_rendezvous(&message) {
             self.waiter.get_or_init(|| self.network.begin_wait());
         }
-        is_long
+        message
     }
 
-    fn world_pe(&self, peer: usize) -> usize {
+    fn member(&self, peer: usize) -> usize {
         match (self.root, self.leaders) {
-            (Some((node, pe)), _) if node == peer => pe,
+            (Some((node, root)), _) if node == peer => root,
             (_, Some(leaders)) => leaders[peer],
-            _ => self.task.team.world_pe(peer),
+            _ => peer,
         }
     }
 
-    /// Waits until the work that is `pending` with world PE `pe` has come down to `left`.
-    fn await_pending(
-        &self,
-        pe: usize,
-        left: usize,
-        pending: impl Fn(&Network<LocalNode>, usize, u64) -> Result<usize, StrayMessage>,
-    ) {
-        let (channel, mut seen) = (self.task.team.channel(), Ok(0));
+    /// Waits until `is_done`, which takes world PE `pe`.
+    fn wait(&self, pe: usize, mut is_done: impl FnMut() -> Result<bool, StrayMessage>) {
+        let mut seen = Ok(false);
         let is_over = || {
-            seen = pending(self.network, pe, channel);
-            !seen.is_ok_and(|count| count > left)
+            seen = is_done();
+            seen != Ok(false)
         };
         self.task.wait_for_pe(pe, || false, is_over);
         if let Err(stray) = seen {
@@ -126,32 +132,32 @@ impl Messenger for NetworkMessenger<'_> {
     }
 
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
-        let pe = self.world_pe(to);
-        if self.stays_for(data) {
-            self.borrowers.borrow_mut().push(pe);
-        }
+        let message = self.message(self.member(to), self.member(to), data);
         // SAFETY: the caller vouches for the data.
-        unsafe {
-            match self.root {
-                Some(_) => self.network.send_one_way(pe, self.task.envelope(), data),
-                None => self.network.send(pe, self.task.envelope(), data),
-            }
+        if let Some(send) = unsafe { self.network.send(&message) } {
+            self.sends.borrow_mut().push(send);
         }
     }
 
     unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
-        self.stays_for(buffer);
+        let message = self.message(self.member(from), self.task.team.my_pe(), buffer);
         // SAFETY: the caller vouches for the buffer.
-        unsafe { self.network.post_receive(self.world_pe(from), self.task.envelope(), buffer) };
+        unsafe { self.network.post_receive(&message) };
     }
 
     fn await_receives(&self, from: usize, left: usize) {
-        self.await_pending(self.world_pe(from), left, Network::pending_receives);
+        let (pe, channel) = (self.task.team.world_pe(self.member(from)), self.task.team.channel());
+        if !self.network.spin_for_receives(pe, channel, left) {
+            self.wait(pe, || Ok(self.network.pending_receives(pe, channel)? <= left));
+        }
     }
 
+    #[inline]
     fn await_sends(&self) {
-        for pe in self.borrowers.take() {
-            self.await_pending(pe, 0, Network::pending_sends);
+        while let Some(mut send) = self.sends.borrow_mut().pop() {
+            if !self.network.spin_for_send(&mut send) {
+                self.wait(send.pe, || self.network.is_sent(&mut send));
+            }
         }
     }
 }

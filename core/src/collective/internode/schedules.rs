@@ -41,6 +41,7 @@ pub(in crate::collective) trait Messenger {
     fn await_sends(&self);
 
     /// Completes a send and a receive, either of which may be left out.
+    #[inline]
     unsafe fn step(&self, send: Option<(usize, *mut [u8])>, receive: Option<(usize, *mut [u8])>) {
         // SAFETY: the caller vouches for the buffers.
         unsafe {
@@ -81,9 +82,9 @@ pub(in crate::collective) unsafe fn all_reduce(
             let theirs = if ours == dest { spare.room(len) } else { out };
             peers.step(give.map(|give| (peer, of(ours, give))), Some((peer, span(theirs, 0, len))));
             // The lower peer's operand goes left on both, so that both get the same bits.
-            let mut both = [of(ours, part).cast(), theirs];
-            both.rotate_left(usize::from(peer < me));
-            kernel(out, both[0], both[1], part.len());
+            let own = of(ours, part).cast();
+            let (left, right) = if peer < me { (theirs, own) } else { (own, theirs) };
+            kernel(out, left, right, part.len());
             ours = dest;
         };
         let partner = Some(me + cube).filter(|&partner| partner < peers.size());
@@ -165,11 +166,10 @@ pub(in crate::collective) unsafe fn all_gather(
 }
 
 /// Sends each peer its part, and receives one from it, where `parts` gives those two. An empty part takes no
-/// message. `meanwhile` runs once all are under way.
+/// message.
 pub(in crate::collective) unsafe fn pairwise(
     peers: &impl Messenger,
     parts: impl Fn(usize) -> Option<[*mut [u8]; 2]>,
-    meanwhile: impl FnOnce(),
 ) {
     let (me, size) = (peers.me(), peers.size());
     let part =
@@ -182,7 +182,6 @@ pub(in crate::collective) unsafe fn pairwise(
         sends.for_each(|(to, data)| peers.send(to, data));
         receives.clone().for_each(|(from, buffer)| peers.post(from, buffer));
     }
-    meanwhile();
     receives.for_each(|(from, _)| peers.await_receives(from, 0));
     peers.await_sends();
 }

@@ -182,11 +182,8 @@ fn alltoall(link: &CountingLink, len: usize) {
         if part <= schedules::SMALL_PART {
             schedules::alltoall(link, parts, part);
         } else {
-            schedules::pairwise(
-                link,
-                |peer| Some(parts(peer)),
-                || to.add(me * part).copy_from(from.add(me * part), part),
-            );
+            to.add(me * part).copy_from(from.add(me * part), part);
+            schedules::pairwise(link, |peer| Some(parts(peer)));
         }
     }
     let all = counting(me * part, 2 * size * part);

@@ -25,6 +25,12 @@ pub(crate) use tcp::TcpLink;
 
 use crate::base::Result;
 
+/// The first bytes of long data that are worth sending apart from the rest. They are more than a link's header has.
+///
+/// TCP copies data to just behind its header at the start of a page. A Zen 3 takes two to three times as long to send
+/// what so moves up by a few bytes. That hits the usual large buffer, which begins a page or follows `malloc`'s header.
+pub(super) const HEAD: usize = 128;
+
 /// What a message is. A receive matches only its own tag.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tag {
@@ -39,12 +45,14 @@ pub(crate) enum Tag {
     /// A segment of a collective's message. Its number is below [`Tag::MESSAGES`], and is not used again between the
     /// same two PEs before that segment has arrived.
     Message(u16),
+    /// A collective's message that may come before its receive. Its number is below [`Link::direct_tags`].
+    Direct(u32),
 }
 
 impl Tag {
     pub(super) const MESSAGES: u16 = 4000;
 
-    /// A number of 12 bits for each.
+    /// A number for each, which has 12 bits unless it is direct.
     fn index(self) -> usize {
         match self {
             Self::Packet => 0,
@@ -52,6 +60,7 @@ impl Tag {
             Self::ToOrigin => 2,
             Self::Close => 3,
             Self::Message(number) => 4 + usize::from(number),
+            Self::Direct(number) => 4 + usize::from(Self::MESSAGES) + number as usize,
         }
     }
 }
@@ -76,6 +85,7 @@ pub(crate) struct RemoteAddress {
 }
 
 /// Work in progress, in the link's own encoding.
+#[cfg_attr(test, derive(Default))]
 pub(crate) struct LinkRequest(usize);
 
 /// Messages to and from the other PEs. One thread at a time calls it, and no call but
@@ -84,9 +94,10 @@ pub(crate) trait Link: Send {
     /// The most bytes in one message. It is no less than a registration has.
     fn longest_message(&self) -> usize;
 
-    /// Whether a long message waits at its sender until it has a receive, and holds up no other meanwhile.
-    fn has_handshake(&self) -> bool {
-        false
+    /// How many of [`Tag::Direct`] it has. That takes a handshake of the link's own: a long message waits at its
+    /// sender until it has a receive, and holds up no other meanwhile.
+    fn direct_tags(&self) -> u32 {
+        0
     }
 
     /// Begins to move `data` to or from `pe`. Only a link with [`Rdma`] is asked to read or write.

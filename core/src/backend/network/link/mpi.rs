@@ -23,6 +23,7 @@ pub(crate) struct MpiLink {
     next: usize,
     /// Whether the buffer before `next` has been given out, and is yet to be posted again.
     is_lent: bool,
+    direct_tags: u32,
 }
 
 // SAFETY: under `MPI_THREAD_MULTIPLE` any thread may use a handle.
@@ -36,7 +37,8 @@ impl MpiLink {
         unsafe { ffi::MPI_Comm_set_errhandler(communicator.as_raw(), ffi::RSMPI_ERRORS_ARE_FATAL) };
         let buffer = |_| (vec![0; packet / size_of::<usize>()], LinkRequest(0));
         let ring = ManuallyDrop::new((0..POSTED_RECEIVES).map(buffer).collect());
-        let mut link = Self { communicator, ring, next: 0, is_lent: false };
+        let direct_tags = largest_tag() - Tag::Direct(0).index() as u32;
+        let mut link = Self { communicator, ring, next: 0, is_lent: false, direct_tags };
         (0..POSTED_RECEIVES).for_each(|index| link.post(index));
         link
     }
@@ -68,6 +70,17 @@ impl MpiLink {
     }
 }
 
+/// It is the same on all ranks, and at least 32,767.
+fn largest_tag() -> u32 {
+    let (mut value, mut is_set) = (std::ptr::null::<c_int>(), 0);
+    // SAFETY: the world has this attribute, and gives a pointer to its integer.
+    unsafe {
+        let (world, key) = (ffi::RSMPI_COMM_WORLD, ffi::MPI_TAG_UB as c_int);
+        ffi::MPI_Comm_get_attr(world, key, (&raw mut value).cast(), &raw mut is_set);
+        *value as u32
+    }
+}
+
 /// MPI's handle, which is a pointer or an integer, lies in the request's word.
 fn handle(request: &mut LinkRequest) -> *mut MPI_Request {
     const { assert!(size_of::<MPI_Request>() <= size_of::<usize>()) };
@@ -89,8 +102,8 @@ impl Link for MpiLink {
         1 << 30
     }
 
-    fn has_handshake(&self) -> bool {
-        true
+    fn direct_tags(&self) -> u32 {
+        self.direct_tags
     }
 
     unsafe fn begin(&mut self, pe: usize, way: Direction, data: *mut [u8]) -> LinkRequest {

@@ -46,6 +46,15 @@ fn check(mut link: Box<dyn Link>) {
         assert!(copy[..64 * 8193] == large[..64 * 8193]);
         large.fill(7);
 
+        if let Some(last) = link.direct_tags().checked_sub(1) {
+            let (from, to) = (bytes(large.as_ptr(), 1 << 20), bytes(copy.as_mut_ptr(), 1 << 20));
+            let mut early = BulkTransfer::begin(link, 0, Direction::Send(Tag::Direct(last)), from);
+            assert!(!early.is_done(link) && link.next_packet().is_none());
+            let late = BulkTransfer::begin(link, 0, Direction::Receive(Tag::Direct(last)), to);
+            finish(link, &mut [early, late]);
+            assert!(*to == *from);
+        }
+
         if let Some(rdma) = link.rdma() {
             let mut at = rdma.register(&raw mut large[..]).unwrap();
             let (mut five, mut seen) = ([5; 5], [0; 7]);

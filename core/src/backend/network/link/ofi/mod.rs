@@ -23,7 +23,7 @@ pub(crate) use provider::Provider;
 use request::FabricRequest;
 use sequence::{MessageNumbers, Resequencer};
 
-use super::{Direction, Link, LinkRequest, Rdma, RemoteAddress, Tag, bytes};
+use super::{Direction, HEAD, Link, LinkRequest, Rdma, RemoteAddress, Tag, bytes};
 use crate::base::{AllGatherExt, Error, Result, error, system};
 use crate::memory::CHUNK_SIZE;
 
@@ -66,6 +66,8 @@ struct OfiLink {
     failure: Option<Error>,
     is_closing: bool,
     is_hardware: bool,
+    /// Whether both ends move the [`HEAD`] of a collective's segment last, for the sake of TCP's copy.
+    sends_head_last: bool,
     keeps_words_whole: bool,
     /// The bytes that other PEs' keys may pin. The rest of `ulimit -l` is for buffers in flight.
     may_pin: usize,
@@ -93,7 +95,12 @@ impl OfiLink {
         let me = same.next().filter(|_| same.next().is_none());
         let me = pes.agree(me.ok_or_else(|| error!(Launch, "two PEs have the same address")))?;
         // SAFETY: the provider's description has all its attributes.
-        let (tx, endpoint) = unsafe { (&*(*provider.info).tx_attr, &*(*provider.info).ep_attr) };
+        let (tx, rx, endpoint) = unsafe {
+            let info = &*provider.info;
+            (&*info.tx_attr, &*info.rx_attr, &*info.ep_attr)
+        };
+        let is_in_software = !provider.is_hardware() && !objects.demands(sys::FI_MR_ALLOCATED);
+        let can_split = u8::from(is_in_software && tx.iov_limit.min(rx.iov_limit) > 1);
         let mut link = Self {
             objects: ManuallyDrop::new(objects),
             me,
@@ -109,6 +116,7 @@ impl OfiLink {
             failure: None,
             is_closing: false,
             is_hardware: provider.is_hardware(),
+            sends_head_last: !pes.gather(can_split).contains(&0),
             keeps_words_whole: provider.keeps_words_whole(),
             may_pin: system::lockable_memory() / 2,
             inject_size: tx.inject_size,
@@ -135,6 +143,11 @@ impl OfiLink {
         data: *mut [u8],
     ) -> *mut FabricRequest {
         let mut request = FabricRequest::new(pe, way, tag, data);
+        let is_segment =
+            matches!(way, Direction::Send(Tag::Message(_)) | Direction::Receive(Tag::Message(_)));
+        if is_segment && self.sends_head_last && data.len() > HEAD {
+            request.head = HEAD;
+        }
         if self.objects.demands(sys::FI_MR_LOCAL) && !data.is_empty() {
             // SAFETY: the caller vouches for the data as long as the request lasts.
             match unsafe { self.objects.register(data, request.access()) } {

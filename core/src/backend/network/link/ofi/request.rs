@@ -14,6 +14,8 @@ pub(super) struct FabricRequest {
     pub(super) way: Direction,
     tag: u64,
     pub(super) data: *mut [u8],
+    /// So many bytes from its start travel after the rest.
+    pub(super) head: usize,
     /// The registration of `data`, under `FI_MR_LOCAL`.
     pub(super) region: Option<Owned<fid_mr>>,
     pub(super) is_done: bool,
@@ -28,6 +30,7 @@ impl FabricRequest {
             way,
             tag,
             data,
+            head: 0,
             region: None,
             is_done: false,
             retries: 0,
@@ -51,13 +54,14 @@ impl FabricRequest {
     pub(super) unsafe fn post(request: *mut Self, endpoint: *mut fid_ep, peer: fi_addr_t) -> isize {
         // SAFETY: the caller vouches for the request. The descriptions need last only for the call.
         unsafe {
-            let Self { way, tag, data, ref region, .. } = *request;
+            let Self { way, tag, data, head, ref region, .. } = *request;
             let (context, len) = (request.cast(), data.len());
-            let buffer = sys::iovec { iov_base: data.cast(), iov_len: len };
-            let mut descriptor =
-                region.as_ref().map_or(std::ptr::null_mut(), |it| (*it.0).mem_desc);
-            let (msg_iov, desc, iov_count) =
-                (&raw const buffer, &raw mut descriptor, usize::from(len > 0));
+            let buffers = [(data.byte_add(head), len - head), (data, head)]
+                .map(|(start, iov_len)| sys::iovec { iov_base: start.cast(), iov_len });
+            let mut descriptors =
+                [region.as_ref().map_or(std::ptr::null_mut(), |it| (*it.0).mem_desc); 2];
+            let (msg_iov, desc) = (buffers.as_ptr(), descriptors.as_mut_ptr());
+            let iov_count = usize::from(len > 0) + usize::from(head > 0);
             let message = |addr, ignore| sys::fi_msg_tagged {
                 msg_iov,
                 desc,
