@@ -2,21 +2,24 @@
 //!
 //! The link's tag holds the receiver's port for the team, which keeps teams apart, and some bits of a digest of the call.
 //! Those bits keep a receive from taking the message of another call, but cannot report one. So the whole envelope
-//! follows as an empty message in the next packet to that PE, which may leave milliseconds later. The
-//! [`matcher`](super::matcher) compares it with the receives that are past.
+//! follows as an empty message in the next packet to that PE. The [`matcher`](super::matcher) compares
+//! it with the receives that are past.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::guard::WorkerGuard;
-use super::link::{Direction, LinkRequest, Tag, bytes};
+use super::link::{Direction, LinkRequest, Tag, bytes, parts};
 use super::matcher::{PostedReceive, Route};
 use super::outbox::Outbox;
 use super::worker::Worker;
-use super::{Envelope, Message, Network, NodeMemory, PendingSend, wire};
+use super::{Envelope, FlowLimits, Message, Network, NodeMemory, PendingSend, wire};
 use crate::base::mix;
 
 /// A message to a port beyond these is not direct.
 const PORTS: u32 = 4096;
+
+/// How long an envelope waits for a packet to share. Only a job that has gone wrong needs it.
+const ENVELOPES_HELD: Duration = Duration::from_millis(20);
 
 /// A spin looks for a packet so many times, and before each it tests its request so many times.
 const POLLS_IN_A_SPIN: usize = 12;
@@ -34,40 +37,61 @@ pub(super) fn tag(message: &Message, tags: u32) -> Option<Tag> {
     })
 }
 
+/// The link's messages for `data`. So short a one needs no handshake over TCP, and a few of those are faster than one
+/// that does.
+fn direct_parts(limits: FlowLimits, data: *mut [u8]) -> impl Iterator<Item = *mut [u8]> {
+    parts(data, if data.len() < limits.bulk_from() { limits.packet } else { data.len() })
+}
+
 impl<M: NodeMemory> WorkerGuard<'_, M> {
     /// # Safety
-    /// The data must be host memory, which stays as it is until the request is done.
+    /// As for [`Network::send`].
     #[inline]
-    pub(super) unsafe fn send_direct(&mut self, message: &Message, tag: Tag) -> LinkRequest {
-        let Message { pe, envelope, data, .. } = *message;
-        // SAFETY: the caller vouches for the data.
-        let request = unsafe { self.outbox.link.begin(pe, Direction::Send(tag), data) };
-        self.reserve(pe, 0);
-        // SAFETY: the message is empty.
-        unsafe { wire::write_message(&mut self.packet(pe, 0).words, envelope, bytes(&(), 0)) };
-        self.note_unhurried();
+    pub(super) unsafe fn send_direct(
+        &mut self,
+        message: &Message,
+        tag: Tag,
+        pending: &mut Vec<PendingSend>,
+    ) {
+        let (Message { pe, envelope, data, .. }, limits) = (*message, self.network.limits);
+        for part in direct_parts(limits, data) {
+            // SAFETY: the caller vouches for the data.
+            let mut request = unsafe { self.outbox.link.begin(pe, Direction::Send(tag), part) };
+            // Until this PE has posted its own receive, the link must not read the handshake for a long one. Its answer
+            // would then queue behind this data.
+            if part.len() > limits.packet || !self.outbox.link.is_done(&mut request) {
+                pending.push(PendingSend::new(message, Some(request)));
+            }
+            self.reserve(pe, 0);
+            // SAFETY: the message is empty.
+            unsafe { wire::write_message(&mut self.packet(pe, 0).words, envelope, bytes(&(), 0)) };
+        }
         let now = Instant::now();
+        self.origin.envelopes_due.get_or_insert_with(|| now + ENVELOPES_HELD);
         self.outbox.with_doorbell(|doorbell| doorbell.ring_for_message(pe, now));
-        // In an exchange a poll must wait for the receive, or the link's handshake for that would queue behind this data.
         if message.is_one_way {
             self.keep_thread_asleep(now, data.len());
         }
-        request
     }
 
     /// # Safety
-    /// The buffer must be host memory, valid until the matcher has retired the receive.
+    /// As for [`Network::post_receive`].
     #[inline]
     pub(super) unsafe fn post_direct(&mut self, message: &Message, tag: Tag) {
-        let Message { pe, envelope, data: buffer, .. } = *message;
-        // SAFETY: the caller vouches for the buffer.
-        let route =
-            Route::Direct(unsafe { self.outbox.link.begin(pe, Direction::Receive(tag), buffer) });
-        // A sender whose envelope is here has had time to spare, and may sleep while the link waits for this receive.
-        if self.target.matcher.post(pe, PostedReceive { envelope, buffer, route }) {
-            self.outbox.with_doorbell(|doorbell| doorbell.ring_for_message(pe, Instant::now()));
+        let (Message { pe, envelope, data, .. }, mut is_late) = (*message, false);
+        for buffer in direct_parts(self.network.limits, data) {
+            // SAFETY: the caller vouches for the buffer.
+            let route = Route::Direct(unsafe {
+                self.outbox.link.begin(pe, Direction::Receive(tag), buffer)
+            });
+            is_late = self.target.matcher.post(pe, PostedReceive { envelope, buffer, route });
         }
-        self.keep_thread_asleep(Instant::now(), buffer.len());
+        let now = Instant::now();
+        // A sender whose envelope is here may have gone to sleep while the link waited for this receive.
+        if is_late {
+            self.outbox.with_doorbell(|doorbell| doorbell.ring_for_message(pe, now));
+        }
+        self.keep_thread_asleep(now, data.len());
     }
 }
 

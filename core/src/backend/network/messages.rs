@@ -47,6 +47,12 @@ pub(crate) struct PendingSend {
     pub(super) request: Option<LinkRequest>,
 }
 
+impl PendingSend {
+    pub(super) fn new(message: &Message, request: Option<LinkRequest>) -> Self {
+        Self { pe: message.pe, channel: message.envelope.channel, request }
+    }
+}
+
 /// What a message belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Envelope {
@@ -166,35 +172,26 @@ impl<M: NodeMemory> Network<M> {
             && matches!(self.protocol(message), Protocol::Rendezvous)
     }
 
-    /// Gives the send unless it is complete, in which case it arrives even if the sender calls no more.
+    /// Adds what is not complete at once to `pending`. A complete send arrives even if the sender calls no more.
     ///
     /// # Safety
-    /// The data must be host memory, which stays as it is until the send [is complete](Self::is_sent).
+    /// The data must be host memory, which stays as it is until all of that [is complete](Self::is_sent).
     #[inline]
-    pub(crate) unsafe fn send(&self, message: &Message) -> Option<PendingSend> {
+    pub(crate) unsafe fn send(&self, message: &Message, pending: &mut Vec<PendingSend>) {
         let (mut worker, Message { pe, envelope, data, .. }) = (self.worker(), *message);
-        let pending = |request| PendingSend { pe, channel: envelope.channel, request };
         // SAFETY: the caller vouches for the data.
         unsafe {
             match self.protocol(message) {
                 Protocol::SharedPacket => worker.send_or_hold_message(pe, envelope, data),
                 Protocol::Packets => parts(data, self.limits.fragment())
                     .for_each(|part| worker.send_short(pe, envelope, part)),
-                Protocol::Direct(tag) => {
-                    let mut request = worker.send_direct(message, tag);
-                    // To ask about a long one would have the link read the peer's before that has its receive.
-                    if data.len() > self.limits.packet || !worker.outbox.link.is_done(&mut request)
-                    {
-                        return Some(pending(Some(request)));
-                    }
-                }
+                Protocol::Direct(tag) => worker.send_direct(message, tag, pending),
                 Protocol::Rendezvous => {
                     worker.send_long(pe, envelope, data);
-                    return Some(pending(None));
+                    pending.push(PendingSend::new(message, None));
                 }
             }
         }
-        None
     }
 
     /// Whether `send` is complete, or the notice that is in its way.

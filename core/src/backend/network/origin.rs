@@ -27,6 +27,8 @@ pub(super) struct Origin {
     with_bulk: usize,
     pub(super) burst: Burst,
     pub(super) broadcasts: BroadcastRun,
+    /// When the envelopes of direct messages must leave, if open packets may have any.
+    pub(super) envelopes_due: Option<Instant>,
     /// The fences that operations have followed so far.
     pub(super) fences: u64,
     /// The threads that wait for responses.
@@ -46,6 +48,7 @@ impl Origin {
             with_bulk: 0,
             burst,
             broadcasts: BroadcastRun::default(),
+            envelopes_due: None,
             fences: 0,
             askers: 0,
         }
@@ -109,6 +112,13 @@ impl Origin {
             self.burst.note_timeout(pes);
         }
         self.burst.deadline
+    }
+
+    #[inline]
+    pub(super) fn flush_envelopes_if_due(&mut self, outbox: &mut Outbox) {
+        if self.envelopes_due.take_if(|due| *due <= Instant::now()).is_some() {
+            self.flush(outbox);
+        }
     }
 
     /// The PEs to which something is on its way.

@@ -290,6 +290,7 @@ impl<M: NodeMemory> Worker<M> {
         if let Some(deadline) = self.origin.flush_if_due(&mut self.outbox, now) {
             self.progress.alarm.wake_by(deadline);
         }
+        self.origin.flush_envelopes_if_due(&mut self.outbox);
         if self.progress.has_waiter() {
             return false;
         }
@@ -320,7 +321,7 @@ impl<M: NodeMemory> Worker<M> {
                 progress.note_need(now);
             }
         } else {
-            self.send_unhurried();
+            self.outbox.send_all_acks();
         }
         let idle = now - self.progress.served;
         let moves_data =

@@ -20,8 +20,8 @@ use crate::memory::Place;
 /// How long a launcher may take to end the job over a dead PE, with a better message than a link's.
 const LAUNCHERS_DELAY: Duration = Duration::from_secs(3);
 
-/// Empty polls in a row after which what is in no hurry is sent too.
-const POLLS_WHILE_IDLE: u32 = 256;
+/// Empty polls in a row after which acknowledgements that are in no hurry go too.
+const POLLS_BEFORE_ACKS: u32 = 256;
 
 pub(super) struct Worker<M> {
     node: Arc<M>,
@@ -75,8 +75,8 @@ impl<M: NodeMemory> Worker<M> {
         let Some((from, packet)) = outbox.link.next_packet() else {
             outbox.reap();
             *empty_polls = empty_polls.saturating_add(1);
-            if *empty_polls == POLLS_WHILE_IDLE {
-                self.send_unhurried();
+            if *empty_polls == POLLS_BEFORE_ACKS {
+                outbox.send_all_acks();
             }
             return has_completed;
         };
@@ -101,19 +101,6 @@ impl<M: NodeMemory> Worker<M> {
         true
     }
 
-    /// Notes a record that may wait for the next packet to its target, or until there is nothing else to do.
-    pub(super) fn note_unhurried(&mut self) {
-        self.empty_polls = 0;
-    }
-
-    /// Sends such records, unless they will leave with a burst, and all acknowledgements.
-    pub(super) fn send_unhurried(&mut self) {
-        if self.origin.burst.deadline.is_none() {
-            self.origin.flush(&mut self.outbox);
-        }
-        self.outbox.send_all_acks();
-    }
-
     /// Whether bulk data is on its way, which moves only while the link is called.
     pub(super) fn has_bulk_in_flight(&self) -> bool {
         self.origin.has_bulk_in_flight() || self.target.has_bulk_in_flight()
@@ -122,6 +109,7 @@ impl<M: NodeMemory> Worker<M> {
     /// [`Self::poll`] for a thread that waits. Says whether polling again soon is worth while.
     pub(super) fn poll_while_waiting(&mut self) -> bool {
         self.origin.end_burst(&mut self.outbox);
+        self.origin.flush_envelopes_if_due(&mut self.outbox);
         // One call to the link may move bulk data for longer than the timer has left.
         if self.has_bulk_in_flight() && self.progress.has_waiter()
             || self.progress.alarm.is_due(Instant::now)

@@ -134,9 +134,7 @@ impl Messenger for NetworkMessenger<'_> {
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
         let message = self.message(self.member(to), self.member(to), data);
         // SAFETY: the caller vouches for the data.
-        if let Some(send) = unsafe { self.network.send(&message) } {
-            self.sends.borrow_mut().push(send);
-        }
+        unsafe { self.network.send(&message, &mut self.sends.borrow_mut()) };
     }
 
     unsafe fn post(&self, from: usize, buffer: *mut [u8]) {
