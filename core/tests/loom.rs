@@ -13,7 +13,7 @@ mod ticket;
 
 use std::sync::Arc;
 
-use barrier::{BarrierGroup, Mailbox, NodeBarrier};
+use barrier::{BarrierGroup, Mailbox, NodeBarrier, ROOTS_LEAD};
 use loom::cell::Cell;
 use loom::sync::atomic::{self, AtomicU32};
 use loom::thread;
@@ -98,25 +98,28 @@ fn node(members: usize) -> impl Fn() -> ModelNode {
     }
 }
 
-/// The third barrier reuses the first one's slots.
+/// The fifth barrier reuses the first one's slots.
 #[test]
 fn a_barrier_orders_posts_and_memory() {
-    model(2, node(2), meet::<true, 3>);
-    model(2, node(2), meet::<false, 3>);
+    model(2, node(2), meet::<true, 5>);
+    model(2, node(2), meet::<false, 5>);
 }
 
-/// Member 0 is the root twice, and so gets a barrier ahead. The third barrier reuses the first one's slots.
+/// Member 0 gets as far ahead as it may, and reuses its first slot.
 #[test]
 fn a_member_that_leaves_early_overwrites_nothing() {
     model(2, node(2), |node, me| {
         let member = Member(node, me);
-        let barrier = |count| NodeBarrier { group: &member, count, tag: 10 * count };
-        for (count, root) in [(1, 0), (2, 0), (3, 0), (4, 1)] {
-            if count > 1 {
-                barrier(count - 1).await_all();
+        let (barrier, mut settled) =
+            (|count| NodeBarrier { group: &member, count, tag: 10 * count }, 0);
+        for count in 1..=5 {
+            let lead = if me == 0 && count > 2 { ROOTS_LEAD } else { 0 };
+            while settled + 1 + lead < count {
+                settled += 1;
+                barrier(settled).await_all();
             }
-            barrier(count).hear_from(root, |slot| slot.set(count));
-            assert_eq!(barrier(count).data(root).get(), count);
+            barrier(count).hear_from(0, |slot| slot.set(count));
+            assert_eq!(barrier(count).data(0).get(), count);
         }
     });
 }

@@ -98,7 +98,9 @@ fn the_root_of_a_small_broadcast_waits_for_nobody(world: &World) -> Result<()> {
     for round in 1..=300 {
         let root = round / 7 % n;
         if world.my_pe() != root && round % 5 == 0 {
-            world.wait_until(flag.at(0), Cmp::Ge, round);
+            // In the middle of its seven, the root can be three calls ahead.
+            let lead = if (1..5).contains(&(round % 7)) { 2 } else { 0 };
+            world.wait_until(flag.at(0), Cmp::Ge, round + lead);
         }
         assert_eq!(world.broadcast_value(round + world.my_pe(), root), round + root);
         if world.my_pe() == root {

@@ -63,6 +63,7 @@ fn collectives_that_do_not_match() {
             "broadcast_value on 1 of u8 with root 0",
             "broadcast_value on 1 of u8 with root 1",
         ),
+        ("run", "broadcast_value on 1 of u8 with root 0", "broadcast_value on 1 of u8 with root 1"),
         ("count", "sum_reduce_in_place on 2 of u64", "sum_reduce_in_place on 1000 of u64"),
         (
             "type",

@@ -107,6 +107,9 @@ fn play(name: &str, world: &World) -> Result<(), Failure> {
         }
         ("mismatch", "type") if is_culprit => _ = world.broadcast_value(0_f64, 0),
         ("mismatch", "type") => _ = world.broadcast_value(0_i64, 0),
+        ("mismatch", "run") => (0..20).for_each(|call| {
+            _ = world.broadcast_value(0_u8, usize::from(is_culprit && call >= 9));
+        }),
         ("mismatch", "operator") if is_culprit => _ = world.max_reduce_value(0_i32),
         ("mismatch", "operator") => _ = world.min_reduce_value(0_i32),
         ("mismatch", "access") => {

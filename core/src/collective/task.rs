@@ -11,9 +11,10 @@ use crate::analysis::CollectiveId;
 use crate::backend::network::Envelope;
 use crate::base::{Checked, misuse, mix};
 use crate::memory::Local;
-use crate::node::{BarrierGroup, Mailbox, NodeBarrier, SLOT_BYTES, SlotData};
+use crate::memory::processor::{prefetch, prefetch_to_write};
+use crate::node::{BarrierGroup, Mailbox, NodeBarrier, ROOTS_LEAD, SLOT_BYTES, SlotData};
 use crate::runtime::{Awaited, Job, LocalNode, Wait, WatchedCall};
-use crate::team::TeamState;
+use crate::team::{CollectiveState, TeamState};
 
 /// The calling thread has the team to itself while this lives.
 pub(crate) struct Task<'a> {
@@ -60,8 +61,7 @@ impl BarrierGroup for Task<'_> {
     }
 
     fn mismatch(&self, member: usize, tag: u64) -> ! {
-        let number =
-            self.envelope().number - u64::from(self.team.collectives.is_unsettled.load(Relaxed));
+        let number = self.envelope().number - self.team.collectives.unsettled.load(Relaxed).min(1);
         let theirs = Envelope { tag, number, ..self.envelope() };
         self.end_in_mismatch(self.team.local_members[member].place.pe, theirs)
     }
@@ -106,7 +106,7 @@ fn end_watch(team: &TeamState, call: Box<WatchedCall>) {
     call.leave(current_id(team));
 }
 
-/// Waits for the members that the team's last call left without.
+/// Waits for the members that the team's last calls left without, as far as the call with `signature` needs that.
 #[inline(never)]
 fn settle(
     team: &TeamState,
@@ -117,10 +117,17 @@ fn settle(
     let (job, watched) = (team.job(), ManuallyDrop::new(None));
     let task =
         ManuallyDrop::new(Task { team, job, name, tag: signature.tag(), signature, site, watched });
-    let count = team.collectives.barrier_count.load(Relaxed);
-    NodeBarrier { group: &*task, count, tag: team.collectives.unsettled_tag.load(Relaxed) }
-        .await_all();
-    team.collectives.is_unsettled.store(false, Relaxed);
+    let CollectiveState { barrier_count, unsettled, unsettled_tag, leads_run, .. } =
+        &team.collectives;
+    let (next, tag) = (barrier_count.load(Relaxed) + 1, unsettled_tag.load(Relaxed));
+    // Only equal calls make a run, so that a report can still name each.
+    let repeats = signature.root == Some(team.my_pe()) && task.tag == tag;
+    let lead = if repeats && leads_run.load(Relaxed) { ROOTS_LEAD } else { 0 };
+    leads_run.store(repeats, Relaxed);
+    for back in (lead + 1..=unsettled.load(Relaxed)).rev() {
+        NodeBarrier { group: &*task, count: next - back, tag }.await_all();
+        unsettled.store(back - 1, Relaxed);
+    }
 }
 
 /// Room on the stack for one slot's worth of data.
@@ -154,7 +161,7 @@ impl<'a> Task<'a> {
     ) -> Checked<Self> {
         let task = Self::reserve(team, name, signature, site)?;
         team.collectives.calls.store(team.collectives.calls.load(Relaxed) + 1, Relaxed);
-        if team.collectives.is_unsettled.load(Relaxed) {
+        if team.collectives.unsettled.load(Relaxed) > 0 {
             settle(team, name, signature, site);
         }
         Ok(task)
@@ -279,7 +286,7 @@ impl<'a> Task<'a> {
     }
 
     /// [`Self::share`] of the `root`'s bytes, which on a flat team waits only for that member. It must be the
-    /// call's last barrier. The team's next call waits for the rest.
+    /// call's last barrier. A later call waits for the rest.
     #[inline(always)]
     pub(super) unsafe fn share_from(
         &self,
@@ -301,9 +308,24 @@ impl<'a> Task<'a> {
             }
         });
         if self.members() > 1 + usize::from(!is_root) {
-            self.team.collectives.unsettled_tag.store(self.tag, Relaxed);
-            self.team.collectives.is_unsettled.store(true, Relaxed);
+            let CollectiveState { unsettled, unsettled_tag, .. } = &self.team.collectives;
+            unsettled_tag.store(self.tag, Relaxed);
+            unsettled.store(unsettled.load(Relaxed) + 1, Relaxed);
             self.leave_early();
+        }
+        // In a run of these, the slots of the next are ready by now.
+        let next = NodeBarrier { count: step.count + 1, ..step };
+        prefetch_to_write(next.data(self.me()).get().cast());
+        match is_root {
+            true => (0..self.members()).filter(|&member| member != root).for_each(|member| {
+                prefetch(
+                    NodeBarrier { count: step.count.wrapping_sub(ROOTS_LEAD), ..step }
+                        .data(member)
+                        .get()
+                        .cast(),
+                );
+            }),
+            false => prefetch(next.data(root).get().cast()),
         }
         step
     }

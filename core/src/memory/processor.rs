@@ -29,6 +29,8 @@ mod portable {
     /// Does nothing on this processor.
     pub fn prefetch(_: *const u8) {}
 
+    pub(crate) fn prefetch_to_write(_: *const u8) {}
+
     pub(crate) fn prefetches_runs() -> bool {
         false
     }
@@ -61,6 +63,15 @@ mod x86 {
     pub fn prefetch(at: *const u8) {
         // SAFETY: a prefetch is a hint, for which any address will do.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(at.cast()) }
+    }
+
+    /// [`prefetch`], which also takes the line away from other cores.
+    #[inline(always)]
+    pub(crate) fn prefetch_to_write(at: *const u8) {
+        // SAFETY: as above. Processors from before this instruction ignore it.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) at, options(nostack, readonly, preserves_flags))
+        }
     }
 
     /// Whether work on blocks of many lines gains by prefetching.

@@ -1,16 +1,22 @@
 //! The barrier among the PEs of a node, which also carries a little data.
 //!
-//! Each member has a mailbox of two slots, which only it writes. For barrier number `n` it fills
-//! slot `n % 2`, and then sets that slot's counter to `n`. No member leaves a barrier before all
-//! have arrived. So a member that writes for barrier `n + 2` knows that all have arrived at `n +
-//! 1`, and have finished reading the slots of `n`. A slot's tag says which collective its writer is
-//! in. A member may leave early, having heard from one other only, if it waits for the rest before it
-//! comes to the next.
+//! Each member has a mailbox of four slots, which only it writes. For barrier number `n` it fills
+//! slot `n % 4`, and then sets that slot's counter to `n`. It may do so once all have arrived at `n - 3`, and
+//! so have finished reading the slots of `n - 4`. A slot's tag says which collective its writer is in.
+//!
+//! A member may leave early, having heard from one other only, if it waits for the rest before it comes to the
+//! next. The root of a run of such barriers waits only for those of three barriers before. It begins that
+//! once all have arrived at the run's first, since they may read older slots until then.
 //!
 //! This file is also compiled against loom's atomics, so it uses nothing else of the crate.
 
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
+
+const SLOTS: usize = 4;
+
+/// The barriers that the root of a run may have left without having waited for the others, as it comes to the next.
+pub(crate) const ROOTS_LEAD: u64 = SLOTS as u64 - 2;
 
 /// Two cache lines apart from its neighbours, since processors fetch lines in pairs.
 #[derive(Default)]
@@ -24,19 +30,19 @@ struct MailboxSlot<D> {
 /// All zeroes before the first barrier, which is 1.
 #[derive(Default)]
 #[repr(C)]
-pub(crate) struct Mailbox<D>([MailboxSlot<D>; 2]);
+pub(crate) struct Mailbox<D>([MailboxSlot<D>; SLOTS]);
 
 impl<D> Mailbox<D> {
-    /// The tag with which the owner came to barrier `count`, if that is one of its last two.
+    /// The tag with which the owner came to barrier `count`, if that is one of its last four.
     pub(crate) fn tag_at(&self, count: u64) -> Option<u64> {
-        let slot = &self.0[(count % 2) as usize];
+        let slot = &self.0[count as usize % SLOTS];
         // Pairs with the release in `arrive`.
         (slot.count.load(Acquire) == count).then(|| slot.tag.load(Relaxed))
     }
 
     /// The last barrier that the owner came to. Only the owner may ask.
     pub(crate) fn last_count(&self) -> u64 {
-        self.0[0].count.load(Relaxed).max(self.0[1].count.load(Relaxed))
+        self.0.iter().fold(0, |last, slot| last.max(slot.count.load(Relaxed)))
     }
 }
 
@@ -74,7 +80,7 @@ impl<'a, C: BarrierGroup> NodeBarrier<'a, C> {
         self.await_all();
     }
 
-    /// Arrives, and waits for `root` alone. [`Self::await_all`] must follow before the next barrier.
+    /// Arrives, and waits for `root` alone. [`Self::await_all`] must follow.
     #[inline(always)]
     pub(crate) fn hear_from(self, root: usize, fill: impl FnOnce(&C::Data)) {
         self.arrive(fill);
@@ -111,7 +117,7 @@ impl<'a, C: BarrierGroup> NodeBarrier<'a, C> {
 
     #[inline(always)]
     fn slot_of(self, member: usize) -> &'a MailboxSlot<C::Data> {
-        &self.group.mailbox(member).0[(self.count % 2) as usize]
+        &self.group.mailbox(member).0[self.count as usize % SLOTS]
     }
 
     #[inline(always)]

@@ -14,7 +14,7 @@ use std::sync::atomic;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use backoff::{Backoff, SpinPolicy};
-pub(crate) use barrier::{BarrierGroup, Mailbox, NodeBarrier};
+pub(crate) use barrier::{BarrierGroup, Mailbox, NodeBarrier, ROOTS_LEAD};
 pub(crate) use exit::{Abort, is_terminating};
 pub(crate) use report::{JobReport, split_history};
 pub(crate) use status::{Stage, Status, StatusTable};

@@ -1,4 +1,4 @@
-//! The status table: a shared page for each PE of a node that says what it is doing, and one for the
+//! The status table: shared memory with an entry for each PE of a node that says what it is doing, and with the
 //! job's exit status.
 //!
 //! Nothing in it guards other data, except where an ordering says so.
@@ -156,14 +156,15 @@ pub(crate) struct PeEntry {
     pub(crate) accumulates: AccumulateLock,
 }
 
-const _: () = assert!(size_of::<PeEntry>() <= PAGE);
+/// The bytes that the header and each entry take up.
+const STRIDE: usize = size_of::<PeEntry>().next_multiple_of(PAGE);
 
 #[derive(Clone)]
 pub(crate) struct StatusTable(Arc<Mapping>);
 
 impl StatusTable {
     pub(crate) fn file(local_pes: usize) -> Result<SharedFile> {
-        SharedFile::create("symheap-status", (local_pes + 1) * PAGE)
+        SharedFile::create("symheap-status", (local_pes + 1) * STRIDE)
     }
 
     pub(crate) fn map(file: SharedFile) -> Result<Self> {
@@ -175,24 +176,24 @@ impl StatusTable {
     }
 
     pub(crate) fn local_pes(&self) -> usize {
-        self.0.len() / PAGE - 1
+        self.0.len() / STRIDE - 1
     }
 
     #[inline]
     fn header(&self) -> &Header {
-        // SAFETY: the first page is the header; it holds only atomics, and zeroes are valid.
+        // SAFETY: the header comes first; it holds only atomics, and zeroes are valid.
         unsafe { &*self.0.base().cast() }
     }
 
     pub(crate) fn entry(&self, local_rank: usize) -> &PeEntry {
         assert!(local_rank < self.local_pes());
-        // SAFETY: each later page is a local rank, whose fields are shared by design and start as
+        // SAFETY: an entry follows for each local rank, whose fields are shared by design and start as
         // zeroes.
-        unsafe { &*self.0.base().add((local_rank + 1) * PAGE).cast() }
+        unsafe { &*self.0.base().add((local_rank + 1) * STRIDE).cast() }
     }
 
     pub(crate) fn segment(&self) -> Segment {
-        let base = |local_rank| self.0.base().wrapping_add((local_rank + 1) * PAGE);
+        let base = |local_rank| self.0.base().wrapping_add((local_rank + 1) * STRIDE);
         let bases = (0..self.local_pes()).map(base).collect();
         Segment::new(SegmentId::Status, size_of::<Status>(), bases, Box::new(self.clone()))
     }

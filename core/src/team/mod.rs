@@ -84,9 +84,11 @@ pub(crate) struct CollectiveState {
     pub(crate) calls: AtomicU64,
     /// This node's barriers so far.
     pub(crate) barrier_count: AtomicU64,
-    /// Whether this PE has left the last barrier early, and that barrier's tag.
-    pub(crate) is_unsettled: AtomicBool,
+    /// How many of the last barriers this PE has left without having heard from all members, and the tag of those.
+    pub(crate) unsettled: AtomicU64,
     pub(crate) unsettled_tag: AtomicU64,
+    /// Whether this PE has been the root of the same small broadcast twice or more in a row.
+    pub(crate) leads_run: AtomicBool,
     /// Whether the kernel has refused a member on this node to read another's private memory.
     pub(crate) kernel_refuses: AtomicBool,
     /// What broadcasts have cost since the members last waited for each other in one.
@@ -302,8 +304,8 @@ impl TeamState {
         Ok(self.world_pe(pe))
     }
 
-    /// Compares the tags of a last barrier that this PE has left early, as far as the others have come.
-    fn check_last_barrier(&self) {
+    /// Compares the tags of the last barriers that this PE has left early, as far as the others have come.
+    fn check_last_barriers(&self) {
         // Of two members that do so, the later one sees the other's arrival.
         fence(SeqCst);
         let (count, tag) = (
@@ -311,7 +313,8 @@ impl TeamState {
             self.collectives.unsettled_tag.load(Relaxed),
         );
         let differs = |member: &&LocalMember| {
-            member.sync_area().mailbox.tag_at(count).is_some_and(|it| it != tag)
+            let tag_at = |back| member.sync_area().mailbox.tag_at(count - back);
+            (0..self.collectives.unsettled.load(Relaxed)).filter_map(tag_at).any(|it| it != tag)
         };
         if let Some(member) = self.local_members.iter().find(differs) {
             let pe = member.place.pe;
@@ -327,8 +330,8 @@ impl Drop for TeamState {
         if self.origin != CallOrigin::Host {
             return;
         }
-        if *self.collectives.is_unsettled.get_mut() && !self.job.node.is_forked() {
-            self.check_last_barrier();
+        if *self.collectives.unsettled.get_mut() > 0 && !self.job.node.is_forked() {
+            self.check_last_barriers();
         }
         self.job.node.gpu_teams.release(self.gpu_slot(), self.job.node.own_gpu_peers());
         let (own, len) = (&self.local_members[self.local_rank], gpu::sync_areas_len(&self.job));
