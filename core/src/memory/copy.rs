@@ -189,7 +189,7 @@ unsafe fn copy_blocks(walk: Walk) {
             }
         };
     }
-    by_length!(1 2 4 8 16 32);
+    by_length!(1 2 4 8 16 32 64 128);
 }
 
 #[inline(never)]
