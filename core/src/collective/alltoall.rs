@@ -10,6 +10,7 @@ use super::small::join_slots;
 use super::staging::set_apart;
 use super::{Operands, Task, barrier};
 use crate::backend::network::NodeMemory;
+use crate::base::HeapKind;
 use crate::memory::Local;
 use crate::node::SLOT_BYTES;
 
@@ -152,8 +153,11 @@ unsafe fn send_parts(
         );
         source.first = copy.as_ref().map_or(source.first, |copy| copy.local);
         let on_node = |dest: Elements| {
-            let dest = |member| Some(dest.skip(of(member).incoming.start));
-            copy_parts(task, Parts::new(source, &to, &from, longest), dest);
+            // To spread a mailbox's bytes takes a kernel on each member, and those that share a GPU take turns.
+            let avoids_mailboxes =
+                dest.step != size && task.job.chosen_heap() == Some(HeapKind::Device);
+            let parts = Parts { avoids_mailboxes, ..Parts::new(source, &to, &from, longest) };
+            copy_parts(task, parts, |member| Some(dest.skip(of(member).incoming.start)));
         };
         let Some(nodes) = &team.nodes else { return on_node(dest) };
 

@@ -41,6 +41,8 @@ pub(super) struct Parts<'a> {
     pub(super) is_common: bool,
     /// Whether the processor is to read the parts.
     pub(super) on_host: bool,
+    /// Whether even small sources stay out of the mailboxes, which is the same on all members.
+    pub(super) avoids_mailboxes: bool,
 }
 
 impl<'a> Parts<'a> {
@@ -50,7 +52,15 @@ impl<'a> Parts<'a> {
         from: Ranges<'a>,
         longest: [usize; 2],
     ) -> Self {
-        Self { source, to, from, longest, is_common: false, on_host: false }
+        Self {
+            source,
+            to,
+            from,
+            longest,
+            is_common: false,
+            on_host: false,
+            avoids_mailboxes: false,
+        }
     }
 }
 
@@ -82,7 +92,7 @@ pub(super) unsafe fn exchange<'a>(
     if task.members() == 1 && reads_own {
         return take(0..longest, &|_| source.skip(from(0).start));
     }
-    if source.span(longest_source) > SLOT_BYTES {
+    if source.span(longest_source) > SLOT_BYTES || parts.avoids_mailboxes {
         // SAFETY: the contract is the same.
         return unsafe { in_rounds(task, parts, len, &mut take) };
     }
@@ -186,7 +196,7 @@ fn chunk_len(part: &Range<usize>, round: &Range<usize>) -> usize {
 type Taker<'a, 'b> = &'b mut dyn FnMut(Range<usize>, &dyn Fn(usize) -> Elements<'a>);
 
 unsafe fn in_rounds<'a>(task: &'a Task, parts: Parts<'a>, len: usize, take: Taker<'a, '_>) {
-    let Parts { source, to, from, longest: [longest, _], is_common, on_host } = parts;
+    let Parts { source, to, from, longest: [longest, _], is_common, on_host, .. } = parts;
     let (me, members, size) = (task.me(), task.members(), source.size);
     let reads_own = !(on_host && source.first.on_device);
     let (lanes, lane_of) = if is_common { (1, 0) } else { (members, 1) };
