@@ -25,11 +25,12 @@ pub(crate) use tcp::TcpLink;
 
 use crate::base::Result;
 
-/// The first bytes of long data that are worth sending apart from the rest. They are more than a link's header has.
+/// The first bytes of long data that are worth sending apart from the rest.
 ///
 /// TCP copies data to just behind its header at the start of a page. A Zen 3 takes two to three times as long to send
 /// what so moves up by a few bytes. That hits the usual large buffer, which begins a page or follows `malloc`'s header.
-pub(super) const HEAD: usize = 128;
+/// The rest then moves up as it is received, which is slow too unless that is by some hundreds of bytes.
+pub(super) const HEAD: usize = 1056;
 
 /// What a message is. A receive matches only its own tag.
 #[derive(Clone, Copy, PartialEq, Eq)]
