@@ -117,13 +117,11 @@ fn settle(
     let (job, watched) = (team.job(), ManuallyDrop::new(None));
     let task =
         ManuallyDrop::new(Task { team, job, name, tag: signature.tag(), signature, site, watched });
-    let CollectiveState { barrier_count, unsettled, unsettled_tag, leads_run, .. } =
-        &team.collectives;
-    let (next, tag) = (barrier_count.load(Relaxed) + 1, unsettled_tag.load(Relaxed));
-    // Only equal calls make a run, so that a report can still name each.
-    let repeats = signature.root == Some(team.my_pe()) && task.tag == tag;
-    let lead = if repeats && leads_run.load(Relaxed) { ROOTS_LEAD } else { 0 };
-    leads_run.store(repeats, Relaxed);
+    let CollectiveState { unsettled, last_broadcast: last, .. } = &team.collectives;
+    let (next, tag) = (last.count.load(Relaxed) + 1, last.tag.load(Relaxed));
+    let leads =
+        last.is_repeat.load(Relaxed) && task.tag == tag && signature.root == Some(team.my_pe());
+    let lead = if leads { ROOTS_LEAD } else { 0 };
     for back in (lead + 1..=unsettled.load(Relaxed)).rev() {
         NodeBarrier { group: &*task, count: next - back, tag }.await_all();
         unsettled.store(back - 1, Relaxed);
@@ -307,27 +305,34 @@ impl<'a> Task<'a> {
                 self.node().copy(Local::private(slot.get()), data, len);
             }
         });
+        let CollectiveState { unsettled, last_broadcast: last, .. } = &self.team.collectives;
         if self.members() > 1 + usize::from(!is_root) {
-            let CollectiveState { unsettled, unsettled_tag, .. } = &self.team.collectives;
-            unsettled_tag.store(self.tag, Relaxed);
             unsettled.store(unsettled.load(Relaxed) + 1, Relaxed);
             self.leave_early();
         }
-        // In a run of these, the slots of the next are ready by now.
-        let next = NodeBarrier { count: step.count + 1, ..step };
-        prefetch_to_write(next.data(self.me()).get().cast());
-        match is_root {
-            true => (0..self.members()).filter(|&member| member != root).for_each(|member| {
-                prefetch(
-                    NodeBarrier { count: step.count.wrapping_sub(ROOTS_LEAD), ..step }
-                        .data(member)
-                        .get()
-                        .cast(),
-                );
-            }),
-            false => prefetch(next.data(root).get().cast()),
+        // Only equal calls make a run, so that a report can still name each.
+        let is_repeat =
+            (last.count.load(Relaxed) + 1, last.tag.load(Relaxed)) == (step.count, self.tag);
+        last.count.store(step.count, Relaxed);
+        last.tag.store(self.tag, Relaxed);
+        last.is_repeat.store(is_repeat, Relaxed);
+        if is_repeat {
+            self.prefetch_next_of_run(step, root);
         }
         step
+    }
+
+    /// Asks for the slots that the call after `step` will use, if that is one more broadcast from `root`.
+    #[inline(always)]
+    fn prefetch_next_of_run(&self, step: NodeBarrier<Self>, root: usize) {
+        let slot = |count, member| NodeBarrier { count, ..step }.data(member).get().cast();
+        prefetch_to_write(slot(step.count + 1, self.me()));
+        if root == self.me() {
+            let others = (0..self.members()).filter(|&member| member != root);
+            others.for_each(|member| prefetch(slot(step.count.wrapping_sub(ROOTS_LEAD), member)));
+        } else {
+            prefetch(slot(step.count + 1, root));
+        }
     }
 
     /// [`Self::share`] for a value, which [`Self::shared`] reads back.

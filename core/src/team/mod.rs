@@ -75,6 +75,16 @@ pub(crate) struct NodeLayout {
     ports: Box<[u16]>,
 }
 
+/// A broadcast through the mailboxes of a flat team.
+#[derive(Default)]
+pub(crate) struct SmallBroadcast {
+    /// The number and the tag of its barrier.
+    pub(crate) count: AtomicU64,
+    pub(crate) tag: AtomicU64,
+    /// Whether the barrier before had the same tag.
+    pub(crate) is_repeat: AtomicBool,
+}
+
 /// What a team's collectives keep from call to call. Only the thread that has set `busy` uses the other fields.
 #[derive(Default)]
 pub(crate) struct CollectiveState {
@@ -84,11 +94,9 @@ pub(crate) struct CollectiveState {
     pub(crate) calls: AtomicU64,
     /// This node's barriers so far.
     pub(crate) barrier_count: AtomicU64,
-    /// How many of the last barriers this PE has left without having heard from all members, and the tag of those.
+    /// How many of the last barriers this PE has left without having heard from all members. All are equal broadcasts.
     pub(crate) unsettled: AtomicU64,
-    pub(crate) unsettled_tag: AtomicU64,
-    /// Whether this PE has been the root of the same small broadcast twice or more in a row.
-    pub(crate) leads_run: AtomicBool,
+    pub(crate) last_broadcast: SmallBroadcast,
     /// Whether the kernel has refused a member on this node to read another's private memory.
     pub(crate) kernel_refuses: AtomicBool,
     /// What broadcasts have cost since the members last waited for each other in one.
@@ -308,10 +316,8 @@ impl TeamState {
     fn check_last_barriers(&self) {
         // Of two members that do so, the later one sees the other's arrival.
         fence(SeqCst);
-        let (count, tag) = (
-            self.collectives.barrier_count.load(Relaxed),
-            self.collectives.unsettled_tag.load(Relaxed),
-        );
+        let SmallBroadcast { count, tag, .. } = &self.collectives.last_broadcast;
+        let (count, tag) = (count.load(Relaxed), tag.load(Relaxed));
         let differs = |member: &&LocalMember| {
             let tag_at = |back| member.sync_area().mailbox.tag_at(count - back);
             (0..self.collectives.unsettled.load(Relaxed)).filter_map(tag_at).any(|it| it != tag)
