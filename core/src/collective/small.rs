@@ -47,8 +47,10 @@ pub(super) unsafe fn all_reduce_small(task: &Task, operands: Operands, kernel: R
             // The slot is left free for another node's operand.
             let sum = if leaders.is_some() { Local::private(own.as_mut_ptr()) } else { slot };
             task.node().copy(sum, source, len);
-            for member in 1..if task.me() == 0 { task.members() } else { 1 } {
-                kernel(sum.ptr, sum.ptr, step.data(member).get().cast(), count);
+            if task.me() == 0 {
+                for member in 1..task.members() {
+                    kernel(sum.ptr, sum.ptr, step.data(member).get().cast(), count);
+                }
             }
             if let Some(leaders) = &leaders {
                 schedules::all_reduce(

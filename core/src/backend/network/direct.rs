@@ -2,8 +2,8 @@
 //!
 //! The link's tag holds the receiver's port for the team, which keeps teams apart, and some bits of a digest of the call.
 //! Those bits keep a receive from taking the message of another call, but cannot report one. So the whole envelope
-//! follows as an empty message in the next packet to that PE. The [`matcher`](super::matcher) compares
-//! it with the receives that are past.
+//! follows as an empty message in the next packet to that PE. The [`matcher`](super::matcher) compares it with the
+//! receives that are past.
 
 use std::time::{Duration, Instant};
 

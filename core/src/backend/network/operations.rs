@@ -173,7 +173,7 @@ impl<M: NodeMemory> Network<M> {
     ///
     /// Another PE's memory must not be the local side. A registration of it could outlast its pages, as
     /// only their owner's cache of registrations learns that they are freed.
-    pub(super) fn is_direct(&self, place: Place, transfer: Transfer) -> bool {
+    pub(super) fn needs_no_packing(&self, place: Place, transfer: Transfer) -> bool {
         let Transfer { action, local, .. } = transfer;
         matches!(action, Action::Put | Action::Get)
             && !local.on_device
@@ -184,7 +184,7 @@ impl<M: NodeMemory> Network<M> {
     /// Writes the records of a long transfer. Says whether the link now uses its buffer.
     unsafe fn send_fragments(&self, groups: u64, place: Place, transfer: Transfer) -> bool {
         // Such a link would pin the buffers of bulk data too, which may be beyond the limit.
-        let may_be_bulk = !self.pins_pages && self.is_direct(place, transfer);
+        let may_be_bulk = !self.pins_pages && self.needs_no_packing(place, transfer);
         let whole_from = if may_be_bulk { self.limits.bulk_from() } else { usize::MAX };
         let (most, mut is_lent) = (self.limits.fragment(), false);
         fragments::split(place, transfer, (most, whole_from), &mut |place, fragment| {

@@ -194,11 +194,8 @@ impl<M: NodeMemory> Worker<M> {
     pub(super) fn keep_thread_asleep(&mut self, now: Instant, len: usize) {
         if self.progress.waiters == 0 {
             self.progress.note_entry(now);
-            if self
-                .progress
-                .alarm
-                .is_due(|| now + Duration::from_nanos(len as u64 / BYTES_PER_NANOSECOND))
-            {
+            let end = now + Duration::from_nanos(len as u64 / BYTES_PER_NANOSECOND);
+            if self.progress.alarm.is_due(|| end) {
                 self.poll_in_place_of_thread(now);
             }
         }
@@ -208,14 +205,12 @@ impl<M: NodeMemory> Worker<M> {
     fn poll_in_place_of_thread(&mut self, now: Instant) {
         self.origin.end_burst(&mut self.outbox);
         self.outbox.with_doorbell(Doorbell::clear);
-        let is_left = (0..POLLS_IN_A_ROW).all(|_| self.poll()) || self.needs_polling();
+        let is_over =
+            (0..POLLS_IN_A_ROW).any(|_| !self.poll() && self.may_sleep()) && !self.needs_polling();
         self.outbox.send_urgent_acks();
         self.watch(true);
-        self.progress.alarm.wake_at(if is_left {
-            now + SHORTEST_SLEEP
-        } else {
-            self.progress.next_check(now)
-        });
+        let wake = if is_over { self.progress.next_check(now) } else { now + SHORTEST_SLEEP };
+        self.progress.alarm.wake_at(wake);
     }
 
     /// Whether a wait may begin with a spin, which is slow to see a request. Not so while those keep coming.

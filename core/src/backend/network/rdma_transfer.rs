@@ -135,7 +135,7 @@ impl<M: NodeMemory> Network<M> {
     #[inline]
     pub(super) fn suits_rdma(&self, place: Place, transfer: Transfer) -> bool {
         matches!(transfer.pattern, Pattern::Run(len) if len >= self.rdma_from)
-            && self.is_direct(place, transfer)
+            && self.needs_no_packing(place, transfer)
             && place.segment != SegmentId::Status
     }
 
