@@ -284,7 +284,8 @@ mod tests {
     fn long_copies_are_exact_and_may_overlap() {
         // Its period is odd, so that no misplaced line goes unnoticed.
         let period = noise(4099, 0);
-        for len in [SHORT_RUN, SHORT_RUN + 59, SHORT_RUN + 77, LONG_RUN + 77, (32 << 20) + 77] {
+        let short = [SHORT_RUN, 32 << 10].into_iter().flat_map(|len| [len, len + 59, len + 77]);
+        for len in short.chain([LONG_RUN + 77, (32 << 20) + 77]) {
             let mut got = period.repeat(2 * len / period.len() + 3);
             let mut wanted = got.clone();
             let moves_up = len.next_multiple_of(4096) + 16;

@@ -132,7 +132,8 @@ impl Messenger for NetworkMessenger<'_> {
     }
 
     unsafe fn send(&self, to: usize, data: *mut [u8]) {
-        let message = self.message(self.member(to), self.member(to), data);
+        let to = self.member(to);
+        let message = self.message(to, to, data);
         // SAFETY: the caller vouches for the data.
         unsafe { self.network.send(&message, &mut self.sends.borrow_mut()) };
     }

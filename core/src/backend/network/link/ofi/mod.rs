@@ -99,8 +99,6 @@ impl OfiLink {
             let info = &*provider.info;
             (&*info.tx_attr, &*info.rx_attr, &*info.ep_attr)
         };
-        let is_in_software = !provider.is_hardware() && !objects.demands(sys::FI_MR_ALLOCATED);
-        let can_split = u8::from(is_in_software && tx.iov_limit.min(rx.iov_limit) > 1);
         let mut link = Self {
             objects: ManuallyDrop::new(objects),
             me,
@@ -116,12 +114,14 @@ impl OfiLink {
             failure: None,
             is_closing: false,
             is_hardware: provider.is_hardware(),
-            sends_head_last: !pes.gather(can_split).contains(&0),
+            sends_head_last: false,
             keeps_words_whole: provider.keeps_words_whole(),
             may_pin: system::lockable_memory() / 2,
             inject_size: tx.inject_size,
             longest_message: endpoint.max_msg_size.min(1 << 30),
         };
+        let can_split = !link.pins_pages() && tx.iov_limit.min(rx.iov_limit) > 1;
+        link.sends_head_last = !pes.gather(u8::from(can_split)).contains(&0);
         for _ in 0..POSTED_RECEIVES {
             let words =
                 Box::into_raw(vec![0_usize; packet / size_of::<usize>()].into_boxed_slice());
